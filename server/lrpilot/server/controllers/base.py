@@ -1,0 +1,94 @@
+"""What every controller is: a deterministic function of options, state and one observation."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, TypeVar
+
+import msgspec
+
+from lrpilot.server.refusals import InvalidError
+from lrpilot.v1.service_pb2 import Observation
+
+if TYPE_CHECKING:
+    from lrpilot.server.meta.library import PolicyLibrary
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e300)]
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What a controller knows of its run, beside its options."""
+
+    rate: float
+    # The engine enforces these. A controller uses them only to keep its state in range.
+    min_rate: float
+    max_rate: float
+    average: bool
+    policies: "PolicyLibrary"
+
+    def clamp(self, rate: float) -> float:
+        return min(max(rate, self.min_rate), self.max_rate)
+
+
+class Proposal(msgspec.Struct, gc=False):
+    """A controller's answer, before bounds and pins. `Decision` in the proto explains the fields."""
+
+    rate: float
+    reason: str  # A fixed phrase without numbers: it is also a metric label.
+    anchor: int = 0
+    settled_since: int = 0
+    diagnostic: float | None = None
+    threshold: float | None = None
+    diverging: bool = False
+
+
+class Options(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """The base of each controller's options, and the options of one that has none."""
+
+
+class State(msgspec.Struct):
+    """The base of each controller's state, and the state of one that has none."""
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+StateT = TypeVar("StateT", bound=State)
+
+
+class Controller(ABC, Generic[OptionsT, StateT]):
+    """One run's rule. All that it remembers is in `state`, or derived from it in `prepare`."""
+
+    options_type: type[OptionsT]
+    state_type: type[StateT]  # Every field has a default: `state_type()` is a new run's state.
+    state_version: ClassVar[int] = 1
+    default_min_rate: ClassVar[float] = 0.0  # Never above the start rate.
+    needs_horizon: ClassVar[bool] = False
+    vectors: tuple[str, ...] = ()  # The vector fields of Observation that it reads.
+
+    def __init__(self, setup: Setup, options: OptionsT, state: StateT) -> None:
+        self.setup = setup
+        self.options = options
+        self.state = state
+        self.prepare()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Check options and state, and derive caches. May replace `options` with resolved ones."""
+
+    def first(self) -> Proposal:
+        """The rate to use before any observation."""
+        return Proposal(self.setup.rate, "start rate")
+
+    @abstractmethod
+    def update(self, observation: Observation, horizon: int) -> Proposal:
+        """Take one observation in; `horizon` is 0 if unknown.
+
+        The engine has filled in `applied_rate`. Steps rise but may skip, and any number may be
+        NaN or infinite. Raise `InvalidError` only before `state` is touched.
+        """
+
+
+def require(observation: Observation, field: str, needed_by: str) -> float:
+    """A scalar field that a controller cannot do without."""
+    if not observation.HasField(field):
+        raise InvalidError(f"the {needed_by} controller needs {field} at every step")
+    value: float = getattr(observation, field)
+    return value

@@ -1,0 +1,1 @@
+"""Experiments that talk to the service as any trainer does."""
