@@ -1,0 +1,95 @@
+"""The options that the simulator's commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from lrpilot.sim.metrics import SimMetrics
+    from lrpilot.sim.parallel import Workers
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    show_default=True,
+    help="The same seed gives the same result, however many workers there are.",
+)
+out_option = click.option(
+    "--out",
+    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    default="results",
+    show_default=True,
+    help="The folder for JSON and plots.",
+)
+
+
+def worker_options(command: Command) -> Command:
+    """Adds `workers` and `ray`, to be passed to `make_workers`."""
+    workers = click.option(
+        "--workers", type=click.IntRange(min=1), help="Processes to use.  [default: every core]"
+    )
+    ray = click.option(
+        "--ray",
+        metavar="ADDRESS",
+        help="Work on this running Ray cluster; 'auto' finds the one on this machine. "
+        "Other machines need an --address that they can reach.",
+    )
+    return workers(ray(command))
+
+
+def make_workers(workers: int | None, ray: str | None) -> "Workers":
+    from lrpilot.sim.parallel import Workers
+
+    return Workers(workers, ray)
+
+
+def metrics_options(command: Command) -> Command:
+    """Adds `metrics` and `metrics_wait`, to be passed to `exported_metrics`."""
+    metrics = click.option(
+        "--metrics",
+        metavar="HOST:PORT",
+        callback=_host_and_port,
+        help="Serve the simulator's Prometheus metrics here.",
+    )
+    wait = click.option(
+        "--metrics-wait",
+        metavar="SECONDS",
+        type=click.IntRange(0, 10**6),
+        default=600,
+        show_default=True,
+        help="With --metrics, how long to wait at the end for a scrape of the final values.",
+    )
+    return metrics(wait(command))
+
+
+@contextmanager
+def exported_metrics(
+    experiment: str, endpoint: tuple[str, int] | None, wait: int
+) -> Iterator["SimMetrics"]:
+    """Yields the gauges. Print results inside the block: leaving it waits for a last scrape."""
+    from lrpilot.sim.metrics import SimMetrics
+
+    metrics = SimMetrics(experiment)
+    if endpoint is None:
+        yield metrics
+        return
+    with metrics.serve(*endpoint) as port:
+        click.echo(f"Simulator metrics: http://{endpoint[0]}:{port}/metrics", err=True)
+        yield metrics
+        click.echo(f"Waiting up to {wait} s for a scrape of the final metrics.", err=True)
+        metrics.wait_for_scrape(wait)
+
+
+def _host_and_port(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    host, _colon, port = text.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9465")
+    return host, int(port)
