@@ -1,5 +1,6 @@
 """Runs independent jobs on the local cores or on a Ray cluster, through one joblib call."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,13 @@ class Workers:
     count: int | None = None  # None: every core, of this machine or of the cluster.
     ray: str | None = None  # The address of a running Ray cluster.
 
+    def size(self) -> int:
+        """How many jobs can run at once."""
+        if self.ray is None:
+            return int(self.count or joblib.cpu_count())
+        cores = _join_ray(self.ray)
+        return min(self.count or cores, cores)
+
     def map(
         self,
         function: Callable[[Job, Report], Result],
@@ -33,18 +41,27 @@ class Workers:
         Whatever a job passes to `report`, None aside, reaches `on_report` in this process, one
         call at a time. That is how progress bars and metrics follow jobs that are still running.
         """
-        with _ray_cluster(self.ray) if self.ray else _local_cores() as (backend, cores, reports):
-            count = max(1, min(self.count or cores, len(jobs)))
+        count = max(1, min(self.size(), len(jobs)))
+        parallel = joblib.Parallel(count, backend="ray" if self.ray else "loky", batch_size=1)
+        with self._queue() as reports:
             relay = threading.Thread(target=_relay, args=(reports, on_report), daemon=True)
             relay.start()
             try:
-                results: list[Result] = joblib.Parallel(
-                    min(count, cores) if self.ray else count, backend=backend, batch_size=1
-                )(joblib.delayed(_run)(function, job, reports) for job in jobs)
+                return list(parallel(joblib.delayed(_run)(function, job, reports) for job in jobs))
             finally:
                 reports.put(None)
                 relay.join()
-        return results
+
+    @contextmanager
+    def _queue(self) -> Iterator[Any]:
+        if self.ray:
+            from ray.util.queue import Queue
+
+            yield Queue(actor_options={"num_cpus": 0})
+        else:
+            # loky starts processes without forking this one, which may have gRPC threads.
+            with get_context("loky").Manager() as manager:
+                yield manager.Queue()
 
 
 def _run(function: Callable[[Job, Report], Result], job: Job, reports: Any) -> Result:
@@ -58,20 +75,12 @@ def _relay(reports: Any, on_report: Report) -> None:
         on_report(news)
 
 
-@contextmanager
-def _local_cores() -> Iterator[tuple[str, int, Any]]:
-    # loky starts processes without forking this one, which may have gRPC threads.
-    with get_context("loky").Manager() as manager:
-        yield "loky", joblib.cpu_count(), manager.Queue()
-
-
-@contextmanager
-def _ray_cluster(address: str) -> Iterator[tuple[str, int, Any]]:
+def _join_ray(address: str) -> int:
+    """Connect for the rest of this process, and return the cluster's number of cores."""
     import ray
     from ray.util.joblib import register_ray
-    from ray.util.queue import Queue
 
-    register_ray()
-    with ray.init(address, logging_level="ERROR", log_to_driver=False):
-        cores = int(ray.cluster_resources()["CPU"])
-        yield "ray", cores, Queue(actor_options={"num_cpus": 0})
+    if not ray.is_initialized():
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    register_ray()  # type: ignore[no-untyped-call, unused-ignore]
+    return int(ray.cluster_resources()["CPU"])
