@@ -4,3 +4,28 @@ import pkgutil
 
 # The wire, server, simulator and command line live in sibling folders of a checkout.
 __path__ = pkgutil.extend_path(__path__, __name__)
+
+from lrpilot.batch import step_many
+from lrpilot.errors import (
+    BatchError,
+    CheckpointError,
+    InvalidInputError,
+    LrpilotError,
+    ServiceError,
+    UnavailableError,
+)
+from lrpilot.remote.endpoint import Endpoint
+from lrpilot.run import Run, start
+
+__all__ = [
+    "BatchError",
+    "CheckpointError",
+    "Endpoint",
+    "InvalidInputError",
+    "LrpilotError",
+    "Run",
+    "ServiceError",
+    "UnavailableError",
+    "start",
+    "step_many",
+]

@@ -134,18 +134,20 @@ class Step(_message.Message):
     def __init__(self, observation: _Optional[_Union[Observation, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., time: _Optional[float] = ...) -> None: ...
 
 class OpenRunRequest(_message.Message):
-    __slots__ = ("run_id", "spec", "snapshot", "steps", "parent_id")
+    __slots__ = ("run_id", "spec", "snapshot", "steps", "parent_id", "parent_step")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     PARENT_ID_FIELD_NUMBER: _ClassVar[int]
+    PARENT_STEP_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     spec: RunSpec
     snapshot: bytes
     steps: _containers.RepeatedCompositeFieldContainer[Step]
     parent_id: str
-    def __init__(self, run_id: _Optional[str] = ..., spec: _Optional[_Union[RunSpec, _Mapping]] = ..., snapshot: _Optional[bytes] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., parent_id: _Optional[str] = ...) -> None: ...
+    parent_step: int
+    def __init__(self, run_id: _Optional[str] = ..., spec: _Optional[_Union[RunSpec, _Mapping]] = ..., snapshot: _Optional[bytes] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., parent_id: _Optional[str] = ..., parent_step: _Optional[int] = ...) -> None: ...
 
 class OpenRunResponse(_message.Message):
     __slots__ = ("run_id", "spec", "decision", "vectors")

@@ -105,7 +105,7 @@ class LearningRateServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CloseRun(self, request, context):
-        """Ends a run. A run that never took a step is deleted.
+        """Ends a run. A run that never took a step is deleted, so a repeat finds none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,3 +37,7 @@ class UnavailableError(RefusedError):
     """The same request may succeed later."""
 
     code = 14  # UNAVAILABLE
+
+
+class UnauthenticatedError(RefusedError):
+    code = 16  # UNAUTHENTICATED

@@ -22,6 +22,8 @@ CONTROLLERS = {
 def controller_type(name: str) -> type[Controller[Any, Any]]:
     """Import a controller on first use, so that a trainer loads only its own."""
     if name not in CONTROLLERS:
-        raise InvalidError(f"unknown controller {name[:40]!r}; choose from {', '.join(CONTROLLERS)}")
+        raise InvalidError(
+            f"unknown controller {name[:40]!r}; choose from {', '.join(CONTROLLERS)}"
+        )
     found: type[Controller[Any, Any]] = pkgutil.resolve_name(f"{__name__}.{CONTROLLERS[name]}")
     return found

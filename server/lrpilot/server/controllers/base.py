@@ -1,5 +1,6 @@
 """What every controller is: a deterministic function of options, state and one observation."""
 
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, TypeVar
@@ -31,7 +32,7 @@ class Setup:
 
 
 class Proposal(msgspec.Struct, gc=False):
-    """A controller's answer, before bounds and pins. `Decision` in the proto explains the fields."""
+    """A controller's answer, before bounds and pins. The proto's `Decision` explains it."""
 
     rate: float
     reason: str  # A fixed phrase without numbers: it is also a metric label.
@@ -61,6 +62,7 @@ class Controller(ABC, Generic[OptionsT, StateT]):
     state_type: type[StateT]  # Every field has a default: `state_type()` is a new run's state.
     state_version: ClassVar[int] = 1
     default_min_rate: ClassVar[float] = 0.0  # Never above the start rate.
+    default_max_rate: ClassVar[float] = sys.float_info.max  # Never below a given min_rate.
     needs_horizon: ClassVar[bool] = False
     vectors: tuple[str, ...] = ()  # The vector fields of Observation that it reads.
 
@@ -70,7 +72,7 @@ class Controller(ABC, Generic[OptionsT, StateT]):
         self.state = state
         self.prepare()
 
-    def prepare(self) -> None:  # noqa: B027
+    def prepare(self) -> None:
         """Check options and state, and derive caches. May replace `options` with resolved ones."""
 
     def first(self) -> Proposal:

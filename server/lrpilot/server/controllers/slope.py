@@ -29,7 +29,7 @@ class SlopeState(State):
     rate: float = 0.0  # 0 until the first cut.
     anchor: int = 0
     first_cut: int = 0
-    distances: list[float] = []  # A ring once it is full.
+    distances: list[float] = msgspec.field(default_factory=list)  # A ring once it is full.
     oldest: int = 0
 
 

@@ -1,0 +1,3 @@
+from lrpilot.cli.main import main
+
+main(prog_name="lrpilot")

@@ -1,0 +1,76 @@
+"""Looking after a service's runs. Results are the messages that service.proto describes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+from lrpilot.remote.channel import Channel
+from lrpilot.remote.endpoint import Endpoint, find_endpoint
+from lrpilot.v1 import service_pb2 as pb
+from lrpilot.v1.addresses import DEFAULT_ADDRESS
+from lrpilot.v1.limits import MAX_PAGE
+
+TIMEOUT = 10.0
+HISTORY_TIMEOUT = 24 * 3600.0  # For a whole stream, whose reader may be a pager.
+
+
+class Admin:
+    """Talks to `address`, or else LRPILOT_ADDRESS, or else a service with default settings."""
+
+    def __init__(self, address: str | Endpoint | None = None) -> None:
+        self._channel = Channel(find_endpoint(address) or Endpoint(DEFAULT_ADDRESS))
+
+    def page(self, **fields: Any) -> pb.ListRunsResponse:
+        """One page of runs, newest first. The keywords are the fields of ListRunsRequest."""
+        page: pb.ListRunsResponse = self._call("ListRuns", pb.ListRunsRequest(**fields))
+        return page
+
+    def runs(self, **filters: Any) -> Iterator[pb.RunInfo]:
+        """Every run that matches, newest first."""
+        page = self.page(page_size=MAX_PAGE, **filters)
+        yield from page.runs
+        while page.next_page_token:
+            page = self.page(page_size=MAX_PAGE, page_token=page.next_page_token, **filters)
+            yield from page.runs
+
+    def find(self, reference: str) -> pb.RunInfo:
+        """The run with this id, name or id prefix."""
+        run: pb.RunInfo = self._call("GetRun", pb.GetRunRequest(reference=reference)).run
+        return run
+
+    def history(
+        self, run_ids: Iterable[str], after_step: int = 0
+    ) -> Iterator[pb.ReadHistoryResponse]:
+        """Each run's steps in order, streamed in chunks that have `run_id` and `steps`."""
+        for ids in _pages(run_ids):
+            request = pb.ReadHistoryRequest(run_ids=ids, after_step=after_step)
+            yield from self._channel.read("ReadHistory", request, HISTORY_TIMEOUT)
+
+    def pin(self, run_id: str, rate: float | None) -> None:
+        """Override a run's rate from its next step on; None lifts the override."""
+        self._call("PinRun", pb.PinRunRequest(run_id=run_id, rate=rate))
+
+    def delete(self, run_ids: Iterable[str]) -> pb.DeleteRunsResponse:
+        outcome = pb.DeleteRunsResponse()
+        for ids in _pages(run_ids):
+            outcome.MergeFrom(self._call("DeleteRuns", pb.DeleteRunsRequest(run_ids=ids)))
+        return outcome
+
+    def policies(self) -> list[pb.PolicyInfo]:
+        return list(self._call("ListPolicies", pb.ListPoliciesRequest()).policies)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(self, method: str, request: Any) -> Any:
+        return self._channel.call(method, request, TIMEOUT)
+
+
+def _pages(run_ids: Iterable[str]) -> Iterator[Sequence[str]]:
+    ids = list(run_ids)
+    return (ids[start : start + MAX_PAGE] for start in range(0, len(ids), MAX_PAGE))

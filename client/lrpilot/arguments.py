@@ -1,0 +1,79 @@
+"""Turning the arguments of `start` into a spec and a route. The engine judges their values."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from lrpilot.errors import InvalidInputError
+from lrpilot.link import OnOutage, Route
+from lrpilot.remote.endpoint import Endpoint, find_endpoint
+from lrpilot.v1.limits import MAX_STEP
+from lrpilot.v1.service_pb2 import RunSpec
+from lrpilot.values import scalar
+
+DEFAULT_TIMEOUT = 1.25  # With the switch to the local engine, an outage then costs under 2 s.
+
+
+def make_spec(
+    name: str | None,
+    rate: float,
+    controller: str,
+    options: Mapping[str, Any] | None,
+    horizon: int | None,
+    min_rate: float | None,
+    max_rate: float | None,
+    average: bool,
+) -> RunSpec:
+    if not isinstance(options, Mapping | None):
+        raise InvalidInputError(f"options must be a dict, not {type(options).__name__}")
+    return RunSpec(
+        name=_text(name or "", "name"),
+        controller=_text(controller, "controller"),
+        options={
+            _text(key, "an option's name"): _text(_spelled(value), f"option {key!r}")
+            for key, value in (options or {}).items()
+            if value is not None
+        },
+        rate=scalar(rate, "rate"),
+        horizon=horizon_steps(horizon),
+        min_rate=None if min_rate is None else scalar(min_rate, "min_rate"),
+        max_rate=None if max_rate is None else scalar(max_rate, "max_rate"),
+        average=bool(average),
+    )
+
+
+def horizon_steps(horizon: int | None) -> int:
+    """As on the wire, where 0 is no horizon."""
+    if horizon is None:
+        return 0
+    steps = scalar(horizon, "horizon")
+    if not (1 <= steps <= MAX_STEP and steps.is_integer()):
+        raise InvalidInputError(f"horizon must be a positive whole number, not {horizon}")
+    return int(steps)
+
+
+def make_route(
+    address: str | Endpoint | None, on_outage: OnOutage, timeout: float | None
+) -> Route | None:
+    if on_outage not in get_args(OnOutage):
+        raise InvalidInputError(f"on_outage must be one of {get_args(OnOutage)}, not {on_outage!r}")
+    timeout = DEFAULT_TIMEOUT if timeout is None else scalar(timeout, "timeout")
+    if not 0 < timeout < math.inf:
+        raise InvalidInputError(f"timeout must be positive and finite, not {timeout}")
+    endpoint = find_endpoint(address)
+    if endpoint is None:
+        return None
+    from lrpilot.remote.connection import connect  # Spares the in-process mode gRPC.
+
+    return Route(connect(endpoint), on_outage, timeout)
+
+
+def _spelled(value: Any) -> str:
+    return str(value.item() if getattr(value, "ndim", None) == 0 else value)
+
+
+def _text(value: Any, what: str) -> str:
+    try:
+        return str.encode(value).decode()
+    except (TypeError, UnicodeError):
+        raise InvalidInputError(f"{what} must be text, not {value!r:.60}") from None

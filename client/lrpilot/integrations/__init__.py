@@ -1,0 +1,1 @@
+"""Adapters for training frameworks. Each imports its framework; `lrpilot` itself does not."""

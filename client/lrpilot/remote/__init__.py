@@ -1,0 +1,1 @@
+"""Reaching a service: its address and credentials, channel, streams and deadlines."""

@@ -1,0 +1,235 @@
+"""`start`, and the `Run` that it returns."""
+
+import os
+import threading
+import uuid
+import weakref
+from collections.abc import Mapping
+from typing import Any, Self
+
+from lrpilot.arguments import horizon_steps, make_route, make_spec
+from lrpilot.checkpoint import Checkpoint
+from lrpilot.errors import LrpilotError
+from lrpilot.link import Link, OnOutage, Route
+from lrpilot.observer import Observer
+from lrpilot.remote.endpoint import Endpoint
+from lrpilot.v1.service_pb2 import Decision, Observation, OpenRunRequest, RunSpec, StepSizeRequest
+
+_runs: "weakref.WeakSet[Run]" = weakref.WeakSet()
+
+
+def start(
+    name: str | None = None,
+    *,
+    rate: float,
+    controller: str = "auto",
+    options: Mapping[str, Any] | None = None,
+    horizon: int | None = None,
+    params: Any = None,
+    min_rate: float | None = None,
+    max_rate: float | None = None,
+    average: bool = False,
+    resume: Mapping[str, Any] | None = None,
+    address: str | Endpoint | None = None,
+    on_outage: OnOutage = "continue",
+    timeout: float | None = None,
+) -> "Run":
+    """Start a run. Train at `run.rate`, and report with `run.step`.
+
+    Args:
+        name: A label. Every run has an id of its own.
+        rate: The start rate.
+        controller: The rule that picks the rates, and `options` its settings.
+        horizon: The planned number of `step` calls.
+        params: The first anchor. Without it, the first reported parameters are.
+        min_rate: No rate is below this, nor above `max_rate`.
+        average: Keep `Run.average`, at the cost of one copy of the parameters.
+        resume: A `state_dict()` to go on from, as a new branch of that run.
+        address: HOST:PORT of a service, by default LRPILOT_ADDRESS. With neither, the run
+            is decided in this process.
+        on_outage: When the service stops answering, "continue" with the same rates in this
+            process, "wait" for it, or "raise" `UnavailableError`.
+        timeout: Seconds without an answer that make an outage.
+    """
+    spec = make_spec(name, rate, controller, options, horizon, min_rate, max_rate, average)
+    return Run(spec, make_route(address, on_outage, timeout), params, resume)
+
+
+class Run:
+    """One training run, made by `start`. Safe to share between threads."""
+
+    def __init__(
+        self, spec: RunSpec, route: Route | None, params: Any, resume: Mapping[str, Any] | None
+    ) -> None:
+        self._asked = spec
+        self._lock = threading.RLock()  # A signal handler may save a checkpoint mid-step.
+        self._closed = False
+        if resume is None:
+            self._observer = Observer(average=spec.average, first_params=params)
+            request = OpenRunRequest(run_id=uuid.uuid4().hex, spec=spec)
+            self._link = Link(request, route, must_reach=True)
+            self._observer.vectors = tuple(self._link.opening.vectors)
+            self._step, self._horizon, self._horizon_moved = 0, spec.horizon, False
+        else:
+            self._branch(resume, route, must_reach=True)
+            if spec.horizon and spec.horizon != self._link.journal.spec.horizon:
+                self._horizon = spec.horizon
+        _runs.add(self)
+
+    @property
+    def id(self) -> str:
+        return self._link.journal.run_id
+
+    @property
+    def rate(self) -> float:
+        return self._link.decision.rate
+
+    @property
+    def reason(self) -> str:
+        return self._link.decision.reason
+
+    @property
+    def anchor(self) -> int:
+        """When this goes up, measure `distance` from the current parameters."""
+        return self._link.decision.anchor
+
+    @property
+    def decision(self) -> Decision:
+        """The latest decision whole, with its step, phase, diagnostic and threshold."""
+        return Decision.FromString(self._link.decision.SerializeToString())
+
+    @property
+    def horizon(self) -> int | None:
+        return self._horizon or None
+
+    @horizon.setter
+    def horizon(self, horizon: int | None) -> None:
+        with self._lock:
+            self._horizon, self._horizon_moved = horizon_steps(horizon), True
+
+    @property
+    def average(self) -> Any:
+        """The mean of the settled parameters, as NumPy arrays nested like `params`."""
+        with self._lock:
+            if self._observer.average is None:
+                raise LrpilotError("this run keeps no average; start it with average=True")
+            return self._observer.average.value()
+
+    def step(
+        self,
+        *,
+        params: Any = None,
+        distance: Any = None,
+        gradient: Any = None,
+        episode_return: Any = None,
+        loss: Any = None,
+        kl: Any = None,
+        context: Any = None,
+        applied_rate: Any = None,
+        gradient_snr: Any = None,
+    ) -> float:
+        """Report one observation, and return the next rate.
+
+        Args:
+            params: The parameters now: an array, a tensor, or a list, dict or generator of them.
+            distance: In place of `params`, their distance from the anchor, or their norm.
+            gradient: The estimate that the coming update follows, for a meta-policy.
+            episode_return: The latest return; NaN if no episode has ended.
+            loss: The latest training loss.
+            kl: The KL divergence that the last update caused.
+            context: Numbers that describe the task, for a meta-policy.
+            applied_rate: The rate used since the last step, if it was not `Run.rate`.
+            gradient_snr: The norm of `gradient` over the norm of its standard error.
+        """
+        request = StepSizeRequest()
+        with self._lock:
+            self._observe(
+                request.observations.add(),
+                *(params, distance, gradient, episode_return, loss, kl, context),
+                *(applied_rate, gradient_snr),
+            )
+            return self._adopt(self._link.decide(request))
+
+    def state_dict(self) -> dict[str, Any]:
+        """A checkpoint of built-in types. It needs no service, and holds no credentials."""
+        with self._lock:
+            observer = self._observer
+            return Checkpoint(
+                self._link.journal.open_request(with_backlog=False).SerializeToString(),
+                self._step,
+                self._horizon,
+                observer.vectors,
+                observer.tracker.state(),
+                observer.average,
+            ).to_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a checkpoint, as a new branch with a new id. The run so far is closed."""
+        with self._lock:
+            self._check_open()
+            old = self._link
+            self._branch(state, old.route, must_reach=False)
+            old.close()
+
+    def close(self) -> None:
+        """End the run. This does not raise, nor wait for a service that is known to be down."""
+        with self._lock:
+            self._closed = True
+            self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        name = self._link.journal.spec.name
+        return f"<Run {name!r} {self.id[:8]} at step {self._step}, rate {self.rate:.3g}>"
+
+    def __reduce__(self) -> Any:
+        raise LrpilotError("a Run cannot be pickled or copied; save run.state_dict() instead")
+
+    def _observe(self, observation: Observation, *signals: Any) -> None:
+        self._check_open()
+        link = self._link
+        journal = link.journal
+        observation.run_id = journal.run_id
+        observation.step = self._step + 1
+        observation.consecutive = self._step == journal.last_step
+        if self._horizon_moved:  # Sent with every step from then on, so it cannot get lost.
+            observation.horizon = self._horizon
+        self._observer.describe(observation, link.decision, *signals)
+
+    def _adopt(self, decision: Decision) -> float:
+        self._step += 1
+        self._observer.keep(decision)
+        return decision.rate
+
+    def _branch(self, state: Mapping[str, Any], route: Route | None, *, must_reach: bool) -> None:
+        saved = Checkpoint.from_dict(state)
+        request = OpenRunRequest.FromString(saved.run)
+        request.parent_id, request.run_id = request.run_id, uuid.uuid4().hex
+        request.parent_step = request.steps[-1].decision.step if request.steps else 0
+        for bound in ("min_rate", "max_rate"):
+            if self._asked.HasField(bound):
+                setattr(request.spec, bound, getattr(self._asked, bound))
+        request.spec.average |= self._asked.average
+        self._link = Link(request, route, must_reach=must_reach)
+        self._observer = Observer.restore(saved, average=request.spec.average)
+        self._step, self._horizon = saved.step, saved.horizon
+        self._horizon_moved = True
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise LrpilotError("the run is closed")
+
+
+def _unlock_runs() -> None:
+    """A thread of the parent may have held a run's lock at the fork."""
+    for run in _runs:
+        run._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_runs)

@@ -1,0 +1,205 @@
+"""The store's interface, with all the SQL that SQLite and PostgreSQL share."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+import msgspec
+
+from lrpilot.server.refusals import PreconditionError
+from lrpilot.server.store import schema
+from lrpilot.server.store.records import Append, Entry, Head, Listing, Origin, RunFilter, StoredRun
+
+PURGE_ROWS = 2000
+PROBE_BYTES = 256 * 1024
+
+_RUN = """r.id, r.name, r.controller, r.spec, r.asked_spec, r.parent_id, r.parent_step, r.created,
+    h.run, h.revision, h.step, h.seen, h.closed, h.pin"""
+_JOINED = "runs r JOIN heads h ON h.run = r.key JOIN snapshots s ON s.run = r.key"
+_CONDITIONS = {
+    "id": "r.id = ?",
+    "id_prefix": "substr(r.id, 1, length(?)) = ?",
+    "name": "r.name = ?",
+    "name_contains": "replace(r.name, ?, '') <> r.name",
+    "controller": "r.controller = ?",
+    "closed": "h.closed = ?",
+    "seen_before": "h.seen < ?",
+    "seen_since": "h.seen >= ?",
+    "stepped_or_seen_since": "(h.step > r.parent_step OR h.seen >= ?)",
+    "before_key": "r.key < ?",
+}
+
+
+class Store(ABC):
+    """One connection to the runs, for one thread at a time. Failures raise `StoreError`.
+
+    Every write to a run is a compare-and-swap on its revision, so replicas can share a store.
+    """
+
+    is_local: ClassVar[bool]  # In this process, and so usually too quick to be worth a thread.
+    cohort_size: ClassVar[int]
+    column_types: ClassVar[dict[str, str]]
+
+    @abstractmethod
+    def execute(self, sql: str, *values: Any) -> list[Any]:
+        """The rows that one statement returns; `?` marks a value."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def append(self, appends: Sequence[Append], now: float) -> set[int]:
+        """Store all in one commit, but for runs whose revision has moved; return their keys."""
+
+    @abstractmethod
+    def another(self) -> "Store":
+        """A second connection, for another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def flush(self) -> None:  # noqa: B027
+        """Put recent commits beyond the reach of a power cut, where commits alone do not."""
+
+    def check(self, *, with_room: bool = False) -> None:
+        """Fail unless a write would go through; `with_room` tries a large one."""
+        with self.transaction():
+            self.execute("UPDATE heads SET seen = seen WHERE run < 0")
+            self.execute("DELETE FROM history WHERE cohort < 0")
+            if with_room:
+                self.execute("UPDATE lrpilot SET probe = ?", os.urandom(PROBE_BYTES))
+
+    def create(self, origin: Origin, pin: float | None, first: Append) -> bool:
+        """Add a run, unless its id is taken. `first` has a snapshot, and its key is ignored."""
+        with self.transaction():
+            rows = self.execute(
+                """INSERT INTO runs (id, name, controller, spec, asked_spec, parent_id, parent_step,
+                created) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING key""",
+                *origin,
+            )
+            if not rows:
+                return False
+            key = rows[0][0]
+            self.execute(
+                "INSERT INTO heads VALUES (?, 0, 0, ?, ?, ?)", key, origin.created, False, pin
+            )
+            self.execute("INSERT INTO snapshots VALUES (?, 0, ?)", key, b"")
+            self.append([msgspec.structs.replace(first, key=key, revision=0)], origin.created)
+        return True
+
+    def update(self, head: Head) -> bool:
+        """Write a head's `closed` and `pin`, if the run is still at its revision."""
+        return bool(
+            self.execute(
+                """UPDATE heads SET revision = revision + 1, closed = ?, pin = ?
+                WHERE run = ? AND revision = ? RETURNING run""",
+                *(head.closed, head.pin, head.key, head.revision),
+            )
+        )
+
+    def delete(self, head: Head) -> bool:
+        """Remove a run, if it is still at its revision. `purge` frees its history later."""
+        with self.transaction():
+            if not self.execute(
+                "DELETE FROM heads WHERE run = ? AND revision = ? RETURNING run", *head[:2]
+            ):
+                return False
+            self.execute("DELETE FROM runs WHERE key = ?", head.key)
+            self.execute("DELETE FROM snapshots WHERE run = ?", head.key)
+            cohort = head.key // self.cohort_size
+            self.execute("INSERT INTO doomed VALUES (?, ?, ?)", head.key, cohort, head.step)
+        return True
+
+    def purge(self) -> bool:
+        """Free a slice of deleted runs' history; False once there is none left."""
+        rows = self.execute("SELECT cohort, step FROM doomed ORDER BY step DESC LIMIT 1")
+        if not rows:
+            return False
+        cohort, top = rows[0]
+        with self.transaction():
+            below = self.execute(
+                f"""SELECT step FROM history WHERE cohort = ? AND step < ?
+                ORDER BY step DESC LIMIT 1 OFFSET {PURGE_ROWS}""",
+                *(cohort, top),
+            )
+            bottom = below[0][0] if below else 0
+            self.execute(
+                """DELETE FROM history WHERE cohort = ? AND step > ? AND step <= ?
+                AND run + 0 IN (SELECT run FROM doomed WHERE cohort = ?)""",
+                *(cohort, bottom, top, cohort),
+            )
+            self.execute(
+                "UPDATE doomed SET step = ? WHERE cohort = ? AND step > ? AND step <= ?",
+                *(bottom, cohort, bottom, top),
+            )
+            self.execute("DELETE FROM doomed WHERE step = 0")
+        return True
+
+    def load(self, run_id: str) -> StoredRun | None:
+        rows = self.execute(
+            f"SELECT {_RUN}, s.step, s.snapshot FROM {_JOINED} WHERE r.id = ?", run_id
+        )
+        return StoredRun(*_origin_and_head(rows[0]), *rows[0][-2:]) if rows else None
+
+    def revisions(self, keys: Sequence[int]) -> dict[int, int]:
+        marks = ", ".join("?" * len(keys))
+        return dict(self.execute(f"SELECT run, revision FROM heads WHERE run IN ({marks})", *keys))
+
+    def history(self, key: int, after: int, through: int, limit: int = 2**62) -> list[Entry]:
+        rows = self.execute(
+            """SELECT step, observation, decision, time FROM history
+            WHERE cohort = ? AND step > ? AND step <= ? AND run = ? ORDER BY step LIMIT ?""",
+            *(key // self.cohort_size, after, through, key, limit),
+        )
+        return list(map(Entry._make, rows))
+
+    def find(self, wanted: RunFilter, limit: int) -> list[Listing]:
+        """Matching runs, newest first."""
+        conditions, values = ["1 = 1"], []
+        for field, value in msgspec.structs.asdict(wanted).items():
+            if value is not None:
+                conditions.append(_CONDITIONS[field])
+                values += [value] * _CONDITIONS[field].count("?")
+        rows = self.execute(
+            f"""SELECT {_RUN}, e.step, e.observation, e.decision, e.time,
+                CASE WHEN e.step IS NULL THEN s.snapshot END
+            FROM {_JOINED} LEFT JOIN history e
+                ON e.cohort = r.key / {self.cohort_size} AND e.step = h.step AND e.run = r.key
+            WHERE {" AND ".join(conditions)} ORDER BY r.key DESC LIMIT ?""",
+            *(*values, limit),
+        )
+        return [
+            Listing(*_origin_and_head(row), None if row[-1] else Entry(*row[-5:-1]), row[-1])
+            for row in rows
+        ]
+
+    def keep_policy(self, digest: str, content: bytes) -> None:
+        if not self.execute("SELECT 1 FROM policies WHERE digest = ?", digest):
+            self.execute(
+                "INSERT INTO policies VALUES (?, ?) ON CONFLICT DO NOTHING", digest, content
+            )
+
+    def read_policy(self, digest: str) -> bytes | None:
+        rows = self.execute("SELECT content FROM policies WHERE digest = ?", digest)
+        return rows[0][0] if rows else None
+
+    def _prepare_tables(self, existing: set[str]) -> None:
+        if "lrpilot" not in existing:
+            if existing:
+                raise PreconditionError(
+                    "the store holds another program's tables; use an empty one"
+                )
+            for statement in schema.TABLES:
+                self.execute(statement.format(**self.column_types))
+        [(version,)] = self.execute("SELECT format_version FROM lrpilot")
+        if version > schema.FORMAT_VERSION:
+            raise PreconditionError(
+                f"the store has format version {version}, from a newer lrpilot; upgrade this one"
+            )
+
+
+def _origin_and_head(row: Sequence[Any]) -> tuple[Origin, Head]:
+    key, revision, step, seen, closed, pin = row[8:14]
+    return Origin(*row[:8]), Head(key, revision, step, seen, bool(closed), pin)
