@@ -1,30 +1,28 @@
 """The options that the simulator's commands share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from lrpilot.cli.common import Command, needs_extra
 
 if TYPE_CHECKING:
     from lrpilot.sim.metrics import SimMetrics
     from lrpilot.sim.parallel import Workers
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
 seed_option = click.option(
     "--seed",
     type=click.IntRange(min=0),
     default=0,
-    show_default=True,
     help="The same seed gives the same result, however many workers there are.",
 )
 out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, writable=True, path_type=Path),
     default="results",
-    show_default=True,
     help="The folder for JSON and plots.",
 )
 
@@ -46,6 +44,8 @@ def worker_options(command: Command) -> Command:
 def make_workers(workers: int | None, ray: str | None) -> "Workers":
     from lrpilot.sim.parallel import Workers
 
+    if ray is not None:
+        needs_extra("ray")
     return Workers(workers, ray)
 
 
@@ -62,7 +62,6 @@ def metrics_options(command: Command) -> Command:
         metavar="SECONDS",
         type=click.IntRange(0, 10**6),
         default=600,
-        show_default=True,
         help="With --metrics, how long to wait at the end for a scrape of the final values.",
     )
     return metrics(wait(command))

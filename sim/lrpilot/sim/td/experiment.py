@@ -8,8 +8,9 @@ import numpy as np
 
 from lrpilot.sim.parallel import Report, Workers
 from lrpilot.sim.td.learners import Moments, pooled
-from lrpilot.sim.td.rules import Rule
+from lrpilot.sim.td.rules import Rule, rules_for
 from lrpilot.sim.td.task import ExpectedUpdate, Task
+from lrpilot.sim.td.tasks import find_task
 from lrpilot.sim.td.training import Batch, Curves, News, Plan, start_run, train
 
 TEST_PARTS = 8  # Fixed, so that the sums do not depend on the number of workers.
@@ -19,6 +20,14 @@ RUNS_PER_MESSAGE = 256  # Larger messages are no cheaper for each decision.
 class Contest(NamedTuple):
     task: Task
     rules: Sequence[Rule]
+
+
+def make_contests(
+    tasks: Sequence[str], rules: Sequence[str], constants: Sequence[str]
+) -> list[Contest]:
+    """From names, as `find_task` and `rules_for` take them."""
+    found = map(find_task, dict.fromkeys(tasks))
+    return [Contest(task, rules_for(task, rules, constants)) for task in found]
 
 
 def compare(

@@ -15,11 +15,6 @@ class Rule:
     # With average=True, the rule is scored on `Run.average`.
     arguments: Mapping[str, Any]
 
-    @property
-    def constants(self) -> str:
-        values = {"rate": self.arguments["rate"], **self.arguments.get("options", {})}
-        return ", ".join(f"{name}={value}" for name, value in values.items())
-
 
 def fixed(rate: float) -> dict[str, Any]:
     return {"controller": "constant", "rate": rate}
