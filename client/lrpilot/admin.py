@@ -24,9 +24,9 @@ class Admin:
         page: pb.ListRunsResponse = self._call("ListRuns", pb.ListRunsRequest(**fields))
         return page
 
-    def runs(self, **filters: Any) -> Iterator[pb.RunInfo]:
-        """Every run that matches, newest first."""
-        page = self.page(page_size=MAX_PAGE, **filters)
+    def runs(self, page_size: int = MAX_PAGE, **filters: Any) -> Iterator[pb.RunInfo]:
+        """Every run that matches, newest first. `page_size` is for the first page alone."""
+        page = self.page(page_size=min(page_size, MAX_PAGE), **filters)
         yield from page.runs
         while page.next_page_token:
             page = self.page(page_size=MAX_PAGE, page_token=page.next_page_token, **filters)
