@@ -3,6 +3,9 @@
 import numpy as np
 from numba import njit
 
+# Numba's np.dot loads SciPy's BLAS on first use, which is too late for a limit on its threads.
+from scipy.linalg import lu_factor, lu_solve
+
 from lrpilot.sim.td.task import DISCOUNT, Episode, ExpectedUpdate, Floats
 
 # Sums may be reordered, to vectorise. Infinity and NaN keep their meaning.
@@ -40,7 +43,8 @@ class Moments:
 
     def lstd(self) -> Floats:
         """The θ at which these episodes' TD updates sum to zero."""
-        return np.linalg.solve(self.a + RIDGE * np.eye(len(self.b)), self.b)
+        theta: Floats = lu_solve(lu_factor(self.a + RIDGE * np.eye(len(self.b))), self.b)
+        return theta
 
 
 def pooled(parts: list[Moments]) -> ExpectedUpdate:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from lrpilot.sim.intervals import Interval
 from lrpilot.sim.plotting import COLOURS, draw_band, panels
 from lrpilot.sim.td.results import Results, TaskResult
 
-# A curve that starts out exploding must not flatten the rest of its panel.
-MAX_NEU_SPAN = 1e4
+MAX_NEU_SPAN = 1e3  # A curve that starts out exploding must not flatten the rest of its panel.
+MARGIN = 1.5
 
 
 def plot_neu(results: Results, path: Path) -> None:
@@ -20,10 +21,7 @@ def plot_neu(results: Results, path: Path) -> None:
             for rule in task.rules:
                 _draw(panel, x, rule.neu.curve, rule.rule, *styles[rule.rule])
             _draw(panel, x, task.lstd.curve, "LSTD (the limit)", "black", ":")
-            _finish(panel, task, results.runs)
-            bottom, top = panel.get_ylim()
-            if bottom > 0:
-                panel.set_ylim(bottom, min(top, bottom * MAX_NEU_SPAN))
+            _finish(panel, task, results.runs, MAX_NEU_SPAN)
 
 
 def plot_rates(results: Results, path: Path) -> None:
@@ -52,14 +50,16 @@ def _styles(results: Results) -> dict[str, tuple[str, str]]:
 def _draw(
     panel: Axes, x: list[int], curve: Sequence[Interval], label: str, colour: str, dashes: str
 ) -> None:
-    points = curve or [None] * len(x)
+    points: Sequence[Interval | None] = curve or [None] * len(x)
     marker = "o" if len(x) == 1 else ""
     draw_band(panel, x, points, label=label, color=colour, linestyle=dashes, marker=marker)
 
 
-def _finish(panel: Axes, task: TaskResult, runs: int) -> None:
-    if panel.dataLim.ymax > 0:  # Without rewards, every error is zero.
+def _finish(panel: Axes, task: TaskResult, runs: int, max_span: float = np.inf) -> None:
+    means = [y for line in panel.lines for y in np.ravel(line.get_ydata()) if y > 0]
+    if means:  # Without rewards, every error is zero.
         panel.set_yscale("log")
+        panel.set_ylim(min(means) / MARGIN, min(max(means), min(means) * max_span) * MARGIN)
     notes = "\n".join(
         f"{rule.rule}: {rule.neu.diverged} of {runs} diverged"
         for rule in task.rules
