@@ -7,7 +7,6 @@ from lrpilot.v1.service_pb2 import Observation
 
 FACTOR = 1.5
 BAND = 2.0  # The rate holds while KL is within this factor of its target.
-DEFAULT_MAX_RATE = 1e-2
 
 
 class KLOptions(Options, frozen=True):
@@ -21,17 +20,18 @@ class KLState(State):
 class AdaptiveKL(Controller[KLOptions, KLState]):
     """Rates stay within 1e-5 to 1e-2, unless the run has bounds of its own.
 
-    A start rate below that range lowers its floor; one above it lasts for one step.
+    A start rate below that range lowers its floor; one above it starts at the ceiling.
     """
 
     options_type = KLOptions
     state_type = KLState
     default_min_rate = 1e-5
+    default_max_rate = 1e-2
 
     def update(self, observation: Observation, horizon: int) -> Proposal:
         kl = require(observation, "kl", "kl")
         setup, target = self.setup, self.options.target
-        rate = self.state.rate or setup.rate
+        rate = self.state.rate or setup.clamp(setup.rate)
         broken = not math.isfinite(kl)
         if broken or kl > target * BAND:
             rate, reason = rate / FACTOR, "KL is not finite" if broken else "KL above target"
@@ -39,8 +39,6 @@ class AdaptiveKL(Controller[KLOptions, KLState]):
             rate, reason = rate * FACTOR, "KL below target"
         else:
             reason = "KL on target" if kl > 0 else "no KL yet"
-        if setup.max_rate > 1e100:
-            rate = min(rate, DEFAULT_MAX_RATE)
         self.state.rate = rate = setup.clamp(rate)
         return Proposal(
             rate, reason, diagnostic=None if broken else kl, threshold=target, diverging=broken
