@@ -31,6 +31,7 @@ class Tracker:
         self._anchor_number = state.anchor_number if state else 0
         self._anchor = _from_bytes(state.anchor) if state else None
         self._previous = _from_bytes(state.previous) if state else None
+        self._start_norm: float | None = None  # Of anchor 0, once it has been needed.
         self._measured: tuple[Sampler, Point | None] | None = None
 
     def measure(self, arrays: list[Any], observation: Observation) -> None:
@@ -46,6 +47,10 @@ class Tracker:
         if anchor is not None and previous is not None:
             observation.moved = _distance(point, previous)
             observation.anchor = self._anchor_number
+            if not self._anchor_number:
+                if self._start_norm is None:
+                    self._start_norm = _distance(anchor, _point(np.zeros(len(anchor))))
+                observation.start_norm = self._start_norm
         self._measured = (sampler, point if math.isfinite(distance) else None)
 
     def keep(self, anchor_number: int) -> bool:
