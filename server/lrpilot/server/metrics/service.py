@@ -1,37 +1,26 @@
-"""Prometheus metrics. Decisions only bump plain counters; a scrape does the rest."""
+"""The service's own counters, and the page that a scrape gets."""
 
 import bisect
-import heapq
 import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
 
 import grpc
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
+from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from lrpilot.server.engine.cache import HeldRun, RunCache
 from lrpilot.server.meta.library import PolicyLibrary
-from lrpilot.v1.service_pb2 import Decision
+from lrpilot.server.metrics.endpoint import serve_page
+from lrpilot.server.metrics.runs import is_live, run_series
+from lrpilot.server.refusals import RefusedError
 
 STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 BUCKETS = (5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
-RUN_GAUGES = {
-    "step_size": "The rate in the run's latest decision.",
-    "step": "The run's latest step.",
-    "horizon": "The run's planned number of steps.",
-    "phase": "1 while learning, 2 once settled, 3 while diverging.",
-    "pinned": "1 while an operator has pinned the rate.",
-    "at_floor": "1 while the rate is on the run's lower bound.",
-    "silence_seconds": "Time since the run's trainer was last heard from.",
-    "diagnostic": "The statistic that the run's controller watches.",
-    "threshold": "What the controller compares its diagnostic with.",
-    "episode_return": "The last return that the run reported.",
-    "loss": "The last loss that the run reported.",
-    "kl": "The last KL divergence that the run reported.",
-}
 
 
 class Latencies:
@@ -57,11 +46,26 @@ class Metrics(Collector):
         self._policies = policies
         self._max_run_series = max_run_series
         self._decisions: Counter[tuple[str, str]] = Counter()
-        self._errors = Counter(dict.fromkeys((3, 5, 8, 9, 11, 13, 14, 16), 0))
+        # Each starts at 0, or Prometheus would not see its first rise.
+        self._errors = Counter({k.code: 0 for k in (RefusedError, *RefusedError.__subclasses__())})
         self._commit_seconds = Latencies()
         self.request_seconds = Latencies()
         self.store_errors = 0
         self.open_streams = 0
+        self._in_outside_registry = True
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(namespace="lrpilot", registry=self._registry)
+
+    def serve(self, host: str, port: int) -> int:
+        """Answer scrapes from background threads; return the port as bound."""
+        self._in_outside_registry = False
+        return serve_page(host, port, self.page)
+
+    def page(self) -> list[bytes]:
+        """Everything in Prometheus's text format, in parts."""
+        runs = run_series(self._open_runs(), self._max_run_series)
+        return [generate_latest(self._registry), *runs]
 
     def stored(self, reasons: list[tuple[str, str]], seconds: float) -> None:
         for reason in reasons:
@@ -96,43 +100,18 @@ class Metrics(Collector):
         yield GaugeMetricFamily("lrpilot_open_streams", "Open StepSize streams.", self.open_streams)
         loaded = sum(not policy.error for policy in self._policies.describe())
         yield GaugeMetricFamily("lrpilot_loaded_policies", "Meta-policies on offer.", loaded)
-        yield from self._collect_runs()
-
-    def _collect_runs(self) -> Iterator[Metric]:
-        runs = [run for run in self._cache.held() if not run.closed]
-        # The newest, and not the last heard from, so that series do not come and go.
-        shown = heapq.nlargest(self._max_run_series, runs, key=lambda run: run.key)
-        yield GaugeMetricFamily("lrpilot_live_runs", "Open runs held in memory.", len(runs))
+        runs, now = self._open_runs(), time.time()
+        live = sum(is_live(run, now) for run in runs)
         yield GaugeMetricFamily(
-            "lrpilot_unreported_runs", "Live runs beyond the cap on series.", len(runs) - len(shown)
+            "lrpilot_live_runs", "Open runs heard from in the last ten minutes.", live
         )
-        gauges = {
-            name: GaugeMetricFamily(f"lrpilot_run_{name}", description)
-            for name, description in RUN_GAUGES.items()
-        }
-        now = time.time()
-        for run in shown:
-            labels = {"run": run.pilot.spec.name, "run_id": run.id, "controller": run.controller}
-            for name, value in _run_values(run, now).items():
-                gauges[name].add_sample(gauges[name].name, labels, value)
-        yield from gauges.values()
+        unreported = max(0, len(runs) - self._max_run_series)
+        if self._in_outside_registry:
+            text = b"".join(run_series(runs, self._max_run_series)).decode()
+            yield from text_string_to_metric_families(text)
+        yield GaugeMetricFamily(
+            "lrpilot_unreported_runs", "Runs left out by the cap on series.", unreported
+        )
 
-
-def _run_values(run: HeldRun, now: float) -> dict[str, float]:
-    pilot = run.pilot
-    decision = Decision.FromString(pilot.decision)
-    values = {
-        "step_size": decision.rate,
-        "step": decision.step,
-        "phase": decision.phase,
-        "pinned": pilot.pin is not None,
-        "at_floor": decision.rate <= pilot.min_rate and not decision.pinned,
-        "silence_seconds": max(0.0, now - run.seen),
-        **run.signals,
-    }
-    if pilot.horizon:
-        values["horizon"] = pilot.horizon
-    for field in ("diagnostic", "threshold"):
-        if decision.HasField(field):
-            values[field] = getattr(decision, field)
-    return values
+    def _open_runs(self) -> list[HeldRun]:
+        return [run for run in self._cache.held() if not run.closed]

@@ -1,0 +1,5 @@
+"""Prometheus metrics. Decisions only bump plain counters; a scrape does the rest."""
+
+from lrpilot.server.metrics.service import STATUS_CODES, Metrics
+
+__all__ = ["STATUS_CODES", "Metrics"]

@@ -1,0 +1,77 @@
+"""Each run's series. They are nearly all of a scrape, so they go straight to the text format."""
+
+import heapq
+import time
+from collections.abc import Iterator
+
+from lrpilot.server.engine.cache import HeldRun
+from lrpilot.server.engine.catalog import SILENT_AFTER_SECONDS
+from lrpilot.v1.service_pb2 import PHASE_DIVERGING, Decision
+
+GAUGES = {
+    "step_size": "The rate in the run's latest decision.",
+    "step": "The run's latest step.",
+    "horizon": "The run's planned number of steps.",
+    "phase": "1 while learning, 2 once settled, 3 while diverging.",
+    "pinned": "1 while an operator has pinned the rate.",
+    "at_floor": "1 while the rate is on the run's lower bound.",
+    "silence_seconds": "Time since the run's trainer was last heard from.",
+    "diagnostic": "The statistic that the run's controller watches.",
+    "threshold": "What the controller compares its diagnostic with.",
+    "episode_return": "The last return that the run reported.",
+    "loss": "The last loss that the run reported.",
+    "kl": "The last KL divergence that the run reported.",
+}
+
+
+def run_series(runs: list[HeldRun], most: int) -> Iterator[bytes]:
+    """The gauges of at most `most` runs, one family at a time."""
+    now = time.time()
+    if len(runs) > most:
+        runs = heapq.nlargest(most, runs, key=lambda run: _claim(run, now))
+    samples: dict[str, list[str]] = {name: [] for name in GAUGES}
+    for run in runs:
+        labels = _labels(run)
+        for name, value in _values(run, now).items():
+            samples[name].append(f"{labels}{value}")
+    for name, description in GAUGES.items():
+        family = f"lrpilot_run_{name}"
+        header = f"# HELP {family} {description}\n# TYPE {family} gauge"
+        yield (f"\n{family}".join([header, *samples[name]]) + "\n").encode()
+
+
+def is_live(run: HeldRun, now: float) -> bool:
+    return now - run.seen <= SILENT_AFTER_SECONDS
+
+
+def _claim(run: HeldRun, now: float) -> tuple[bool, bool, int]:
+    """Live runs, then diverging ones, then the newest. By last word, series would come and go."""
+    diverging = Decision.FromString(run.pilot.decision).phase == PHASE_DIVERGING
+    return is_live(run, now), diverging, run.key
+
+
+def _labels(run: HeldRun) -> str:
+    name = run.pilot.spec.name.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+    return f'{{controller="{run.controller}",run="{name}",run_id="{run.id}"}} '
+
+
+def _values(run: HeldRun, now: float) -> dict[str, float]:
+    pilot = run.pilot
+    decision = Decision.FromString(pilot.decision)
+    rate = decision.rate
+    values = {
+        "step_size": rate,
+        "step": decision.step,
+        "phase": decision.phase,
+        "pinned": int(pilot.pin is not None),
+        "at_floor": int(rate <= pilot.min_rate and not decision.pinned),
+        "silence_seconds": max(0, int((now - run.seen) * 1000)) / 1000,
+        **run.signals,
+    }
+    if pilot.horizon:
+        values["horizon"] = pilot.horizon
+    if decision.HasField("diagnostic"):
+        values["diagnostic"] = decision.diagnostic
+    if decision.HasField("threshold"):
+        values["threshold"] = decision.threshold
+    return values
