@@ -38,7 +38,7 @@ def step_many(runs: Sequence[Run], **signals: Any) -> list[float]:
                 route, (StepSizeRequest(), [])
             )
             try:
-                run._observe(request.observations.add(), *row)
+                run._observe(request.observations.add(), row)
                 indices.append(index)
             except LrpilotError as error:
                 del request.observations[-1]

@@ -3,7 +3,7 @@
 from lrpilot.v1.service_pb2 import Decision, OpenRunRequest, RunSpec
 
 # Steps that no service has stored are kept up to this size, to fill its history later.
-MAX_BACKLOG_BYTES = 2**20
+MAX_BACKLOG_BYTES = 256 * 1024
 
 
 class Journal:

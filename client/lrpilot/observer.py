@@ -42,7 +42,6 @@ class Observer:
         kl: Any,
         context: Any,
         applied_rate: Any,
-        gradient_snr: Any,
     ) -> None:
         """Fill in `observation`. Nothing is remembered until `keep`."""
         self._params = None
@@ -64,10 +63,8 @@ class Observer:
             last.rate if applied_rate is None else scalar(applied_rate, "applied_rate")
         )
         if self.vectors:
-            if gradient_snr is not None:
-                observation.gradient_snr = scalar(gradient_snr, "gradient_snr")
-            given = {"params": self._params and self._params[0], "gradient": gradient}
-            given["context"] = context
+            arrays = self._params[0] if self._params else None
+            given = {"params": arrays, "gradient": gradient, "context": context}
             for name in self.vectors:
                 if given[name] is not None:
                     getattr(observation, name).extend(_vector(given[name], name))

@@ -69,7 +69,7 @@ class Run:
             request = OpenRunRequest(run_id=uuid.uuid4().hex, spec=spec)
             self._link = Link(request, route, must_reach=True)
             self._observer.vectors = tuple(self._link.opening.vectors)
-            self._step, self._horizon, self._horizon_moved = 0, spec.horizon, False
+            self._horizon, self._horizon_moved = spec.horizon, False
         else:
             self._branch(resume, route, must_reach=True)
             if spec.horizon and spec.horizon != self._link.journal.spec.horizon:
@@ -126,7 +126,6 @@ class Run:
         kl: Any = None,
         context: Any = None,
         applied_rate: Any = None,
-        gradient_snr: Any = None,
     ) -> float:
         """Report one observation, and return the next rate.
 
@@ -139,14 +138,12 @@ class Run:
             kl: The KL divergence that the last update caused.
             context: Numbers that describe the task, for a meta-policy.
             applied_rate: The rate used since the last step, if it was not `Run.rate`.
-            gradient_snr: The norm of `gradient` over the norm of its standard error.
         """
         request = StepSizeRequest()
         with self._lock:
             self._observe(
                 request.observations.add(),
-                *(params, distance, gradient, episode_return, loss, kl, context),
-                *(applied_rate, gradient_snr),
+                (params, distance, gradient, episode_return, loss, kl, context, applied_rate),
             )
             return self._adopt(self._link.decide(request))
 
@@ -156,7 +153,7 @@ class Run:
             observer = self._observer
             return Checkpoint(
                 self._link.journal.open_request(with_backlog=False).SerializeToString(),
-                self._step,
+                self._link.decision.step,
                 self._horizon,
                 observer.vectors,
                 observer.tracker.state(),
@@ -184,41 +181,42 @@ class Run:
         self.close()
 
     def __repr__(self) -> str:
-        name = self._link.journal.spec.name
-        return f"<Run {name!r} {self.id[:8]} at step {self._step}, rate {self.rate:.3g}>"
+        name, step = self._link.journal.spec.name, self._link.decision.step
+        return f"<Run {name!r} {self.id[:8]} at step {step}, rate {self.rate:.3g}>"
 
     def __reduce__(self) -> Any:
         raise LrpilotError("a Run cannot be pickled or copied; save run.state_dict() instead")
 
-    def _observe(self, observation: Observation, *signals: Any) -> None:
+    def _observe(self, observation: Observation, signals: tuple[Any, ...]) -> None:
         self._check_open()
-        link = self._link
-        journal = link.journal
+        journal, last = self._link.journal, self._link.decision
+        step = last.step
         observation.run_id = journal.run_id
-        observation.step = self._step + 1
-        observation.consecutive = self._step == journal.last_step
+        observation.step = step + 1
+        observation.consecutive = step == journal.last_step
         if self._horizon_moved:  # Sent with every step from then on, so it cannot get lost.
             observation.horizon = self._horizon
-        self._observer.describe(observation, link.decision, *signals)
+        self._observer.describe(observation, last, *signals)
 
     def _adopt(self, decision: Decision) -> float:
-        self._step += 1
         self._observer.keep(decision)
         return decision.rate
 
     def _branch(self, state: Mapping[str, Any], route: Route | None, *, must_reach: bool) -> None:
         saved = Checkpoint.from_dict(state)
         request = OpenRunRequest.FromString(saved.run)
-        request.parent_id, request.run_id = request.run_id, uuid.uuid4().hex
-        request.parent_step = request.steps[-1].decision.step if request.steps else 0
+        step = request.steps[-1].decision.step if request.steps else 0
+        if step > request.parent_step or not request.parent_id:  # A stepless branch is not kept.
+            request.parent_id, request.parent_step = request.run_id, step
+        request.run_id = uuid.uuid4().hex
         for bound in ("min_rate", "max_rate"):
             if self._asked.HasField(bound):
                 setattr(request.spec, bound, getattr(self._asked, bound))
         request.spec.average |= self._asked.average
         self._link = Link(request, route, must_reach=must_reach)
         self._observer = Observer.restore(saved, average=request.spec.average)
-        self._step, self._horizon = saved.step, saved.horizon
-        self._horizon_moved = True
+        self._link.decision.step = saved.step  # Ahead of the journal if the rate was being held.
+        self._horizon, self._horizon_moved = saved.horizon, True
 
     def _check_open(self) -> None:
         if self._closed:

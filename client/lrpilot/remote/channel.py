@@ -15,6 +15,7 @@ from lrpilot.remote.endpoint import Endpoint
 from lrpilot.v1.addresses import is_loopback
 from lrpilot.v1.service_pb2_grpc import LearningRateServiceStub
 
+STEP_SIZE = "/lrpilot.v1.LearningRateService/StepSize"
 OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.use_local_subchannel_pool", 1),  # A new channel dials afresh, also after a fork.
@@ -47,7 +48,7 @@ class Channel:
         self._metadata = [("authorization", f"Bearer {endpoint.token}")] if endpoint.token else None
         self._channel = _dial(endpoint)
         self._stub = LearningRateServiceStub(self._channel)
-        self._step_size = self._channel.stream_stream("/lrpilot.v1.LearningRateService/StepSize")
+        self._step_size: Any = self._channel.stream_stream(STEP_SIZE)
         self._idle: list[_Stream] = []
         self._deadlines: dict[_Stream, float] = {}
 

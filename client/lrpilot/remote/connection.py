@@ -27,11 +27,13 @@ PROBE_TIMEOUT = 1.0
 RETRY_PAUSES = (0.0, 0.05, 0.1)
 LONGEST_PAUSE = 0.25
 LONGEST_ATTEMPT = 30.0
-MAX_ERRANDS = 100
+MAX_ERRANDS = 1000
+ERRAND_SECONDS = 600.0
 
 _connections: weakref.WeakValueDictionary[tuple[int, Endpoint], "Connection"] = (
     weakref.WeakValueDictionary()
 )
+_kept_until: dict["Connection", float] = {}  # Those with errands, which may outlive their runs.
 
 
 def connect(endpoint: Endpoint) -> "Connection":
@@ -55,23 +57,25 @@ class Connection:
         """One try. After a failure the next try dials afresh, and may reach another replica."""
         channel = self._current[0]
         try:
-            return action(channel, timeout)
+            result = action(channel, timeout)
         except UnavailableError:
             with self._lock:
                 if self._current[0] is channel:
                     self._current[0] = Channel(self._endpoint)
                     channel.close()
             raise
+        if self.down:
+            self.down = False
+            log.info("lrpilot: the service at %s is back", self._endpoint.target)
+        return result
 
     def greet(self, action: Action[T], timeout: float) -> T:
         """A first call, which fails at once if no service is there."""
         started = time.monotonic()
         try:
-            result = self.attempt(action, timeout)
+            return self.attempt(action, timeout)
         except UnavailableError:  # The channel may date from before a restart.
-            result = self.attempt(action, max(timeout - (time.monotonic() - started), 0.0))
-        self.down = False
-        return result
+            return self.attempt(action, max(timeout - (time.monotonic() - started), 0.0))
 
     def insist(self, action: Action[T], timeout: float, *, forever: bool) -> T:
         """Try until `timeout` has passed in all or, if `forever`, until it works."""
@@ -100,6 +104,7 @@ class Connection:
 
     def when_back(self, errand: Action[object]) -> None:
         self._errands.append(errand)
+        _kept_until[self] = time.monotonic() + ERRAND_SECONDS
 
     def _watch(self) -> None:
         self._current[0].cancel_overdue()
@@ -108,10 +113,10 @@ class Connection:
         with contextlib.suppress(LrpilotError):
             if self.down:
                 self.attempt(_check_store, PROBE_TIMEOUT)
-                self.down = False
-                log.info("lrpilot: the service at %s is back", self._endpoint.target)
             while self._errands:
                 self.attempt(self._errands.popleft(), PROBE_TIMEOUT)
+        if not self._errands or time.monotonic() > _kept_until.get(self, 0.0):
+            _kept_until.pop(self, None)
 
 
 def _check_store(channel: Channel, timeout: float) -> None:

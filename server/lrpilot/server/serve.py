@@ -88,7 +88,7 @@ async def _serve(settings: Settings, on_ready: OnReady) -> None:
             cache,
             dispatcher,
             store_health,
-            flush=lambda: loop.run_in_executor(reader, read_store.flush),
+            maintain=lambda: loop.run_in_executor(reader, read_store.maintain),
         )
     )
 

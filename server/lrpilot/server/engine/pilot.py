@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 from google.protobuf.message import DecodeError
+from msgspec import MsgspecError
 
 from lrpilot.server.controllers.base import Proposal
 from lrpilot.server.engine.snapshot import Snapshot
@@ -59,7 +60,7 @@ class Pilot:
             else:
                 self._decide(self.controller.first(), Decision())
             self._replay(steps)
-        except (ArithmeticError, LookupError, ValueError, DecodeError) as error:
+        except (ArithmeticError, LookupError, ValueError, DecodeError, MsgspecError) as error:
             raise InvalidError(f"the run's saved state is damaged: {error}") from error
 
     def opening(self, run_id: str) -> OpenRunResponse:

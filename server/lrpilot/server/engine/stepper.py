@@ -80,7 +80,8 @@ class Stepper:
 
     def _attempt(self, pairs: list[Pair]) -> set[str]:
         """Decide and commit; return the runs that lost their compare-and-swap."""
-        self._pending = pending = {}
+        self._pending = {}
+        pending = self._pending
         try:
             for observation, decision in pairs:
                 try:
@@ -138,7 +139,8 @@ class Stepper:
             decision.ParseFromString(run.pilot.decision)
             return
         unstored = self._pending[run.id][1].steps if run.id in self._pending else []
-        for past_step, _, past, *_ in (*unstored, *self._store.history(run.key, step - 1, step)):
+        stored = [entry[:3] for entry in self._store.history(run.key, step - 1, step)]
+        for past_step, _, past in unstored + stored:
             if past_step == step:
                 decision.ParseFromString(past)
                 return

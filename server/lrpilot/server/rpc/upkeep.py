@@ -1,7 +1,6 @@
 """Background chores: the health status, flushing, purging and dropping idle runs."""
 
 import asyncio
-import contextlib
 import functools
 import logging
 from collections.abc import Awaitable, Callable
@@ -19,7 +18,7 @@ log = logging.getLogger(__name__)
 SERVICE = "lrpilot.v1.LearningRateService"
 CHECK_SECONDS = 0.5
 STUCK_SECONDS = 3.0
-FLUSH_SECONDS = 1.0
+MAINTAIN_SECONDS = 1.0
 TIDY_SECONDS = 2.0
 
 
@@ -66,7 +65,7 @@ async def keep_up(
     cache: RunCache,
     dispatcher: Dispatcher,
     store_health: StoreHealth,
-    flush: Callable[[], Awaitable[None]],
+    maintain: Callable[[], Awaitable[None]],
 ) -> None:
     async def tidy() -> None:
         await dispatcher.call(cache.drop_idle)
@@ -75,7 +74,7 @@ async def keep_up(
 
     await asyncio.gather(
         _every(CHECK_SECONDS, store_health.check),
-        _every(FLUSH_SECONDS, flush),
+        _every(MAINTAIN_SECONDS, maintain),
         _every(TIDY_SECONDS, tidy),
     )
 
@@ -83,5 +82,9 @@ async def keep_up(
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(seconds)
-        with contextlib.suppress(StoreError):  # Writes and checks report these.
+        try:
             await chore()
+        except StoreError:
+            pass  # Writes and checks report these.
+        except Exception:
+            log.exception("a background chore failed")

@@ -60,8 +60,9 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def flush(self) -> None:  # noqa: B027
-        """Put recent commits beyond the reach of a power cut, where commits alone do not."""
+    @abstractmethod
+    def maintain(self) -> None:
+        """Called every second. Afterwards, earlier commits are safe from a power cut."""
 
     def check(self, *, with_room: bool = False) -> None:
         """Fail unless a write would go through; `with_room` tries a large one."""

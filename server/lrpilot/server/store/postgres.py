@@ -84,6 +84,10 @@ class PostgresStore(Store):
         if self._db:
             self._db.close()
 
+    def maintain(self) -> None:
+        """Commits are durable already. This renews a broken connection before a user meets it."""
+        self.execute("SELECT 1")
+
     def execute(self, sql: str, *values: Any) -> list[Any]:
         try:
             cursor = self._connected().execute(sql.replace("?", "%b"), values, binary=True)
@@ -107,7 +111,7 @@ class PostgresStore(Store):
         heads = [(a.key, a.revision, a.step, *(a.snapshot or (0, None))) for a in appends]
         steps = [(a.key, *step) for a in appends for step in a.steps]
         head_columns = [list(column) for column in zip(*heads, strict=True)]
-        step_columns = [list(column) for column in zip(*steps, strict=True)] or [None] * 4
+        step_columns = [[step[column] for step in steps] or None for column in range(4)]
         rows = self.execute(_APPEND, *head_columns, head_columns[0], now, now, *step_columns)
         return {key for (key,) in rows}
 

@@ -37,7 +37,7 @@ class SqliteStore(Store):
             )
         except sqlite3.Error as error:
             raise self._failure(error) from error
-        # A commit survives the process's death; `flush` makes it survive the machine's.
+        # A commit survives the process's death; `maintain` makes it survive the machine's.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA wal_autocheckpoint = 8000")
 
@@ -71,7 +71,7 @@ class SqliteStore(Store):
         if self._ownership:
             self._ownership.release()
 
-    def flush(self) -> None:
+    def maintain(self) -> None:
         self.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def execute(self, sql: str, *values: Any) -> list[Any]:
