@@ -44,7 +44,7 @@ def worker_options(command: Command) -> Command:
 def make_workers(workers: int | None, ray: str | None) -> "Workers":
     from lrpilot.sim.parallel import Workers
 
-    if ray is not None:
+    if ray:
         needs_extra("ray")
     return Workers(workers, ray)
 

@@ -11,6 +11,8 @@ import joblib
 from joblib.externals.loky.backend import get_context
 from threadpoolctl import threadpool_limits
 
+from lrpilot import LrpilotError
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 Report = Callable[[Any], object]
@@ -25,7 +27,7 @@ class Workers:
 
     def size(self) -> int:
         """How many jobs can run at once."""
-        if self.ray is None:
+        if not self.ray:
             return int(self.count or joblib.cpu_count())
         cores = _join_ray(self.ray)
         return min(self.count or cores, cores)
@@ -81,6 +83,9 @@ def _join_ray(address: str) -> int:
     from ray.util.joblib import register_ray
 
     if not ray.is_initialized():
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            raise LrpilotError(f"cannot join a Ray cluster at {address!r}: {error}") from error
     register_ray()  # type: ignore[no-untyped-call, unused-ignore]
     return int(ray.cluster_resources()["CPU"])
