@@ -1,8 +1,10 @@
 """Looking after a service's runs. Results are the messages that service.proto describes."""
 
+import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+from lrpilot.errors import NOT_FOUND, ServiceError
 from lrpilot.remote.channel import Channel
 from lrpilot.remote.endpoint import Endpoint, find_endpoint
 from lrpilot.v1 import service_pb2 as pb
@@ -40,10 +42,29 @@ class Admin:
     def history(
         self, run_ids: Iterable[str], after_step: int = 0
     ) -> Iterator[pb.ReadHistoryResponse]:
-        """Each run's steps in order, streamed in chunks that have `run_id` and `steps`."""
+        """Each run's own steps in order, streamed in chunks that have `run_id` and `steps`."""
         for ids in _pages(run_ids):
             request = pb.ReadHistoryRequest(run_ids=ids, after_step=after_step)
             yield from self._channel.read("ReadHistory", request, HISTORY_TIMEOUT)
+
+    def steps(
+        self, runs: Iterable[pb.RunInfo], *, inherited: bool = True
+    ) -> Iterator[tuple[pb.RunInfo, pb.ReadHistoryResponse]]:
+        """Each run with the chunks of its whole history, oldest first.
+
+        A branch's history starts with its ancestors' steps, as far back as they are stored.
+        A chunk's `run_id` says which run took its steps.
+        """
+        batch: dict[str, pb.RunInfo] = {}  # Runs share a stream up to the next branch.
+        for run in runs:
+            if inherited and run.parent_id:
+                yield from self._own_steps(batch)
+                batch = {}
+                for ancestor_id, last_step in reversed(self._ancestors(run)):
+                    yield from ((run, chunk) for chunk in self._through(ancestor_id, last_step))
+            if run.latest.decision.step > run.parent_step:  # Others vanish when they close.
+                batch[run.run_id] = run
+        yield from self._own_steps(batch)
 
     def pin(self, run_id: str, rate: float | None) -> None:
         """Override a run's rate from its next step on; None lifts the override."""
@@ -66,6 +87,37 @@ class Admin:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _own_steps(
+        self, runs: dict[str, pb.RunInfo]
+    ) -> Iterator[tuple[pb.RunInfo, pb.ReadHistoryResponse]]:
+        return ((runs[chunk.run_id], chunk) for chunk in self.history(runs))
+
+    def _ancestors(self, run: pb.RunInfo) -> list[tuple[str, int]]:
+        """Each stored ancestor's id and the last step that `run` has from it, nearest first."""
+        last_steps = {run.run_id: (last_step := run.parent_step)}
+        while run.parent_id and run.parent_id not in last_steps:  # Clients choose the ids.
+            try:
+                parent = self.find(run.parent_id)
+            except ServiceError as error:
+                if error.code != NOT_FOUND:
+                    raise
+                break
+            if parent.run_id != run.parent_id:  # A name or a prefix matched.
+                break
+            last_steps[parent.run_id] = last_step = min(last_step, run.parent_step)
+            run = parent
+        return list(last_steps.items())[1:]
+
+    def _through(self, run_id: str, last_step: int) -> Iterator[pb.ReadHistoryResponse]:
+        for chunk in self.history([run_id]):
+            end = bisect.bisect_right(chunk.steps, last_step, key=lambda step: step.decision.step)
+            is_last = end < len(chunk.steps)
+            del chunk.steps[end:]
+            if end:
+                yield chunk
+            if is_last:
+                return
 
     def _call(self, method: str, request: Any) -> Any:
         return self._channel.call(method, request, TIMEOUT)

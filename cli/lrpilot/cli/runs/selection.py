@@ -1,7 +1,8 @@
 """How the commands are told which service and which runs."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,10 @@ def utf8(text: str) -> str:
     except UnicodeEncodeError:
         raise ValueError("it is not UTF-8 text") from None
     return text
+
+
+run_argument = click.argument("reference", metavar="RUN", type=utf8)
+runs_argument = click.argument("references", metavar="[RUN]...", type=utf8, nargs=-1)
 
 
 @dataclass(frozen=True)
@@ -84,3 +89,23 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
 def find_all(admin: "Admin", references: Iterable[str]) -> list[pb.RunInfo]:
     """In the order given, each run once."""
     return list({run.run_id: run for run in map(admin.find, references)}.values())
+
+
+def choose(
+    admin: "Admin",
+    references: Sequence[str],
+    filters: Filters,
+    *,
+    everything: bool = False,
+    most: int | None = None,
+) -> list[pb.RunInfo]:
+    """The runs named, or else those that pass the filters, oldest first."""
+    if bool(references) == (bool(filters) or everything):
+        raise click.UsageError("choose runs either by RUN or by options such as --name")
+    found = find_all(admin, references) if references else filters.runs(admin)
+    runs = list(itertools.islice(found, most and most + 1))
+    if most and len(runs) > most:
+        raise click.ClickException(f"that is more than {most} runs; choose fewer")
+    if not runs and filters:
+        raise click.ClickException("no runs match; `lrpilot runs list` shows the runs")
+    return runs if references else runs[::-1]

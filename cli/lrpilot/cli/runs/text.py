@@ -2,25 +2,22 @@
 
 import functools
 import json
+import re
 import time
 import unicodedata
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
-JOINERS = "\u200c\u200d"  # Invisible, but part of Persian and Indic spelling, and of emoji.
+# Controls, line and paragraph separators, bidi overrides and isolates, and stray bytes.
+UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 FORMULA_STARTS = ("=", "+", "-", "@")
 UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
 def printable(text: str) -> str:
     """One line for people. Controls, line breaks and bidi overrides become escapes such as \\n."""
-    if text.isprintable():
-        return text
-    return "".join(
-        c if c.isprintable() or c in JOINERS or unicodedata.category(c) == "Zs" else escape(c)
-        for c in text
-    )
+    return UNSAFE.sub(lambda found: escape(found[0]), text)
 
 
 def escape(character: str) -> str:
@@ -28,7 +25,9 @@ def escape(character: str) -> str:
 
 
 def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
+    """From the middle, since the names in a sweep differ at their ends."""
+    half = (length - 1) // 2
+    return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
 
 
 @functools.lru_cache(1024)
@@ -37,8 +36,10 @@ def json_text(text: str) -> msgspec.Raw:
     return msgspec.Raw(json.dumps(text))
 
 
+@functools.lru_cache(1024)
 def cell_text(text: str) -> str:
-    """With an apostrophe in front if a spreadsheet would take it for a formula."""
+    """As `printable`, but keeps tabs and line breaks, and puts ' before a would-be formula."""
+    text = UNSAFE.sub(lambda found: found[0] if found[0] in "\t\r\n" else escape(found[0]), text)
     start = unicodedata.normalize("NFKC", text).lstrip()  # Some read a full-width = as =.
     return f"'{text}" if start.startswith(FORMULA_STARTS) or text[:1] in ("\t", "\r") else text
 

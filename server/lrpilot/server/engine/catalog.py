@@ -1,5 +1,6 @@
 """Reading runs and their history for operators, apart from the path of decisions."""
 
+import math
 import time
 from collections.abc import Iterator
 
@@ -15,7 +16,8 @@ from lrpilot.v1.limits import MAX_PAGE
 SILENT_AFTER_SECONDS = 600.0
 DEFAULT_PAGE = 100
 CHUNK_BYTES = 256 * 1024
-FIRST_CHUNK_STEPS = 16  # Small, because a step with vectors can weigh 400 kB.
+CANDIDATES = 3
+FIRST_READ_STEPS = 16  # Small, because a step with vectors can weigh 400 kB.
 
 
 def presence(head: Head) -> "pb.Presence":
@@ -33,7 +35,8 @@ class Catalog:
         size = min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
         found = self._store.find(_filter(request), size + 1)
         token = str(found[size - 1].head.key) if len(found) > size else ""
-        return pb.ListRunsResponse(runs=map(_describe, found[:size]), next_page_token=token)
+        runs = (_without_vectors(_describe(listing)) for listing in found[:size])
+        return pb.ListRunsResponse(runs=runs, next_page_token=token)
 
     def get_run(self, request: pb.GetRunRequest) -> pb.GetRunResponse:
         reference = request.reference
@@ -43,14 +46,16 @@ class Catalog:
         found = (
             self._store.find(RunFilter(id=reference), 1)
             or _newest_branches(self._store.find(_named(reference), MAX_PAGE))
-            or self._store.find(RunFilter(id_prefix=reference), MAX_PAGE)
+            or self._store.find(RunFilter(id_prefix=reference), CANDIDATES + 1)
         )
+        quoted = repr(reference if len(reference) <= 80 else f"{reference[:80]}…")
         if not found:
-            raise NotFoundError(f"unknown run {reference!r}; `lrpilot runs list` shows the runs")
+            raise NotFoundError(f"unknown run {quoted}; `lrpilot runs list` shows the runs")
         if len(found) > 1:
-            ids = ", ".join(listing.origin.id for listing in found[:3])
+            ids = [listing.origin.id for listing in found[:CANDIDATES]]
+            others = ", or another from `lrpilot runs list`" * (len(found) > CANDIDATES)
             raise InvalidError(
-                f"{reference!r} is ambiguous; give one run's id: {ids}{', …' * (len(found) > 3)}"
+                f"{quoted} is ambiguous; give one run's id (newest first): {', '.join(ids)}{others}"
             )
         return pb.GetRunResponse(run=_describe(found[0]))
 
@@ -58,18 +63,25 @@ class Catalog:
         if len(request.run_ids) > MAX_PAGE:
             raise LimitError(f"a request may read at most {MAX_PAGE} runs")
         for run_id in request.run_ids:
-            head = load_run(self._store, run_id).head
-            after, count = request.after_step, FIRST_CHUNK_STEPS
-            while after < head.step:
-                entries = self._store.history(head.key, after, head.step, count)
-                if not entries:
-                    break
-                chunk = pb.ReadHistoryResponse(run_id=run_id)
-                for entry in entries:
-                    entry.fill(chunk.steps.add())
+            yield from self._chunks(run_id, request.after_step)
+
+    def _chunks(self, run_id: str, after: int) -> Iterator[pb.ReadHistoryResponse]:
+        """Each read is sized by the steps before it, and a short run makes one message."""
+        head = load_run(self._store, run_id).head
+        chunk, count = pb.ReadHistoryResponse(run_id=run_id), FIRST_READ_STEPS
+        while after < head.step and (
+            entries := self._store.history(head.key, after, head.step, count)
+        ):
+            add = chunk.steps.add
+            for entry in entries:
+                entry.fill(add())
+            weight = chunk.ByteSize()
+            after, count = entries[-1].step, max(1, len(chunk.steps) * CHUNK_BYTES // weight)
+            if weight > CHUNK_BYTES // 2:
                 yield chunk
-                after = entries[-1].step
-                count = max(1, len(entries) * CHUNK_BYTES // chunk.ByteSize())
+                chunk = pb.ReadHistoryResponse(run_id=run_id)
+        if chunk.steps:
+            yield chunk
 
 
 def _filter(request: pb.ListRunsRequest) -> RunFilter:
@@ -78,6 +90,10 @@ def _filter(request: pb.ListRunsRequest) -> RunFilter:
     token = request.page_token
     if token and not (token.isascii() and token.isdigit() and len(token) < 19):
         raise InvalidError("page_token is not one that ListRuns gave")
+    if request.presence not in pb.Presence.values():
+        raise InvalidError(f"unknown presence {request.presence}")
+    if math.isnan(request.seen_before):
+        raise InvalidError("seen_before may not be NaN")
     silent_since = time.time() - SILENT_AFTER_SECONDS
     wanted = RunFilter(
         name=request.name if request.HasField("name") else None,
@@ -94,7 +110,8 @@ def _filter(request: pb.ListRunsRequest) -> RunFilter:
     if request.presence == pb.PRESENCE_LIVE:
         wanted.seen_since = silent_since
     elif request.presence == pb.PRESENCE_SILENT:
-        wanted.seen_before = min(silent_since, wanted.seen_before or silent_since)
+        asked = wanted.seen_before
+        wanted.seen_before = silent_since if asked is None else min(silent_since, asked)
     return wanted
 
 
@@ -111,6 +128,13 @@ def _newest_branches(newest_first: list[Listing]) -> list[Listing]:
         root = roots[listing.origin.id] = roots.get(parent, parent or listing.origin.id)
         families[root] = listing
     return sorted(families.values(), key=lambda listing: -listing.head.key)
+
+
+def _without_vectors(run: pb.RunInfo) -> pb.RunInfo:
+    """With them, a page could weigh 400 MB."""
+    for field in ("params", "gradient", "context"):
+        run.latest.observation.ClearField(field)
+    return run
 
 
 def _describe(listing: Listing) -> pb.RunInfo:

@@ -1,0 +1,119 @@
+"""Times `lrpilot runs` as a user calls it, on small and large stores, and a large scrape.
+
+    python -m benchmarks.run_commands
+
+Each store has many short runs with a million steps in all (or a tenth or a hundredth of that),
+and one run that is as long by itself. Filling the largest takes about a minute.
+"""
+
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+
+from lrpilot.v1 import service_pb2 as pb
+from lrpilot.v1.limits import MAX_BATCH
+from tests.support import LRPILOT
+from tests.support.server import Server
+
+SHORT_STEPS = 100
+SCRAPED_RUNS = 1000
+COMMANDS = {
+    "--help": [],
+    "list": [],
+    "list --all": [],
+    "list --all --json": [],
+    "list --search sweep-7": [],
+    "show long": [],
+    "plot long": ["-o", "long.png"],
+    "export long": ["-o", "long.csv"],
+    "export long --format jsonl": ["-o", "long.jsonl"],
+    "export --search sweep": ["-o", "sweep.csv"],
+    "delete long": ["--yes"],
+    "delete --older-than 0s": ["--yes"],
+}
+
+
+def train(stub, names, steps):
+    """Open a run for each name, and step them side by side; return their ids."""
+    options = {"sigma": "0.01", "window": "50"}
+    specs = (pb.RunSpec(name=n, controller="slope", options=options, rate=0.1) for n in names)
+    run_ids = [stub.OpenRun(pb.OpenRunRequest(spec=spec)).run_id for spec in specs]
+    rng = np.random.default_rng(0)
+    turns = itertools.product(range(1, steps + 1), run_ids)
+    while batch := list(itertools.islice(turns, MAX_BATCH)):
+        request = pb.StepSizeRequest()
+        for (step, run_id), (a, b, c) in zip(batch, rng.random((len(batch), 3)), strict=False):
+            request.observations.add(run_id=run_id, step=step, distance=a, episode_return=b, loss=c)
+        stub.StepSizeOnce(request)
+    return run_ids
+
+
+def time_commands(folder, runs):
+    """Seconds and peak megabytes by command."""
+    server = Server(folder)
+    try:
+        stub = server.stub()
+        run_ids = train(stub, ["long"], runs * SHORT_STEPS)
+        run_ids += train(stub, [f"sweep-{index}" for index in range(runs)], SHORT_STEPS)
+        for run_id in run_ids:
+            stub.CloseRun(pb.CloseRunRequest(run_id=run_id))
+        return {
+            command: _measure([*command.split(), *more], server.address, folder)
+            for command, more in COMMANDS.items()
+        }
+    finally:
+        server.kill()
+
+
+def time_scrape(folder):
+    server = Server(folder)
+    try:
+        train(server.stub(), [f"sweep-{index}" for index in range(SCRAPED_RUNS)], 50)
+        seconds = []
+        for _ in range(30):
+            started = time.perf_counter()
+            page = server.scrape()
+            seconds.append(time.perf_counter() - started)
+        return statistics.median(seconds), page.count("\nlrpilot_")
+    finally:
+        server.kill()
+
+
+def _measure(arguments, address, folder):
+    started = time.perf_counter()
+    environment = {**os.environ, "LRPILOT_ADDRESS": address}
+    command = [*LRPILOT, "runs", *arguments]
+    process = subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"`lrpilot runs {' '.join(arguments)}` failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+@click.command(help=__doc__)
+@click.option("--runs", "sizes", multiple=True, default=(100, 1000, 10_000), show_default=True)
+def main(sizes):
+    results = []
+    for runs in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(time_commands(Path(folder), runs))
+    headings = (f"{runs:,} runs; {runs * SHORT_STEPS:,} steps" for runs in sizes)
+    print(f"| `lrpilot runs` | {' | '.join(headings)} |\n|---{'|---:' * len(sizes)}|")
+    for command in COMMANDS:
+        cells = ("{:.2f} s, {:.0f} MB".format(*result[command]) for result in results)
+        print(f"| `{command}` | {' | '.join(cells)} |")
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, samples = time_scrape(Path(folder))
+    print(f"\nA scrape of {SCRAPED_RUNS:,} runs ({samples:,} samples): {seconds * 1000:.1f} ms")
+
+
+if __name__ == "__main__":
+    main()

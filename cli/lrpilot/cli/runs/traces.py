@@ -1,0 +1,105 @@
+"""A run's history as arrays, and the events in it that a plot marks."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lrpilot.admin import Admin
+from lrpilot.cli.runs.text import json_text
+from lrpilot.v1 import service_pb2 as pb
+
+SERIES = (
+    *("step", "rate", "pinned", "called_cut", "diagnostic", "threshold"),
+    *("episode_return", "loss", "kl"),
+)
+ROW = np.dtype([(name, float) for name in SERIES])  # NaN where a step lacks the value.
+SHARP_FALL = 0.9
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Trace:
+    run: pb.RunInfo
+    rows: NDArray[np.void]
+
+    def cuts(self) -> NDArray[np.void]:
+        """Steps at which the controller called a fall a cut, or left a held rate sharply.
+
+        A smooth decay is no cut, and nor is the start or end of a pin.
+        """
+        rows, rate = self.rows, self.rows["rate"]
+        start = self.run.spec.rate if rows["step"][0] == 1 else rate[0]
+        earlier = np.concatenate([[start, start], rate])
+        before, was_held = earlier[1:-1], earlier[1:-1] == earlier[:-2]
+        sharp = was_held & (rate < SHARP_FALL * before)
+        pinned = rows["pinned"] > 0
+        free = ~pinned & ~np.concatenate([[False], pinned[:-1]])
+        cuts: NDArray[np.void] = rows[free & (rate < before) & (sharp | (rows["called_cut"] > 0))]
+        return cuts
+
+    def pins(self) -> list[tuple[int, int, float]]:
+        """The first step, last step and rate of each pinned stretch."""
+        pin = np.concatenate([[0], self.rows["rate"] * self.rows["pinned"], [0]])
+        edges, steps = np.flatnonzero(np.diff(pin)), self.rows["step"]
+        return [
+            (int(steps[start]), int(steps[stop - 1]), float(pin[stop]))
+            for start, stop in itertools.pairwise(edges)
+            if pin[stop]
+        ]
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "id": self.run.run_id,
+            "name": json_text(self.run.spec.name),
+            "steps": len(self.rows),
+            "cuts": self.cuts()["step"].astype(int).tolist(),
+            "pins": [{"first": first, "last": last, "rate": r} for first, last, r in self.pins()],
+        }
+
+
+def read_traces(admin: Admin, runs: Sequence[pb.RunInfo]) -> list[Trace]:
+    """One for each run that has a step, inherited ones included."""
+    return [
+        Trace(run, np.concatenate([_rows(chunk) for _, chunk in chunks]))
+        for run, chunks in itertools.groupby(admin.steps(runs), key=lambda pair: pair[0])
+    ]
+
+
+def thin(x: Floats, y: Floats, stretches: int) -> tuple[Floats, Floats]:
+    """The finite points, or of very many, the ends and each stretch's lowest and highest."""
+    finite = np.isfinite(y)
+    x, y = x[finite], y[finite]
+    size = -(-len(y) // stretches)
+    if size <= 2:
+        return x, y
+    blocks = np.pad(y, (0, -len(y) % size), mode="edge").reshape(-1, size)
+    starts = np.arange(0, len(y), size)
+    extremes = [starts + blocks.argmin(axis=1), starts + blocks.argmax(axis=1)]
+    kept = np.unique(np.concatenate([[0, len(y) - 1], *extremes]))
+    return x[kept], y[kept]
+
+
+def _rows(chunk: pb.ReadHistoryResponse) -> NDArray[np.void]:
+    nan, rows = math.nan, []
+    for step in chunk.steps:
+        observation, decision = step.observation, step.decision
+        reported, decided = observation.HasField, decision.HasField
+        rows.append(
+            (
+                decision.step,
+                decision.rate,
+                decision.pinned,
+                "cut" in decision.reason,
+                decision.diagnostic if decided("diagnostic") else nan,
+                decision.threshold if decided("threshold") else nan,
+                observation.episode_return if reported("episode_return") else nan,
+                observation.loss if reported("loss") else nan,
+                observation.kl if reported("kl") else nan,
+            )
+        )
+    return np.array(rows, ROW)
