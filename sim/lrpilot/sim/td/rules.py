@@ -33,15 +33,15 @@ FAMILIES = ("fixed", "backoff", "slope")
 CONSTANTS = {
     "MountainCar": {
         "paper": (fixed(0.0075), backoff(0.5, 0.6), slope(0.05, 0.0075)),
-        "tuned": (fixed(0.001), backoff(0.1, 0.6), slope(0.05, 3)),
+        "tuned": (fixed(0.001), backoff(3, 1), slope(0.05, 30)),
     },
     "Pendulum": {
         "paper": (fixed(0.001), backoff(0.2, 0.6), slope(0.05, 10)),
-        "tuned": (fixed(0.0001), backoff(0.01, 0.6), slope(0.05, 100)),
+        "tuned": (fixed(0.0002), backoff(0.03, 0.6), slope(0.01, 300)),
     },
     "FrozenLake": {
         "paper": (fixed(0.01), backoff(1, 0.6), slope(0.05, 0.01)),
-        "tuned": (fixed(0.01), backoff(1, 0.6), slope(0.05, 0.01)),
+        "tuned": (fixed(0.01), backoff(1, 0.6), slope(0.05, 0.003)),
     },
 }
 AUTO_START_RATE = 0.05  # The paper's start rate for its own rule, on every task.
