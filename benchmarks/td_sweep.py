@@ -12,7 +12,7 @@ from lrpilot.cli import sim_options
 from lrpilot.cli.common import progress
 from lrpilot.cli.sim_td import PAPER_TASKS
 from lrpilot.sim.intervals import geometric_interval
-from lrpilot.sim.td.experiment import Contest, compare
+from lrpilot.sim.td.experiment import Contest, compare, total_episodes
 from lrpilot.sim.td.rules import Rule, backoff, fixed, slope
 from lrpilot.sim.td.tasks import find_task
 from lrpilot.sim.td.training import Plan
@@ -45,8 +45,8 @@ def main(
     contests = [Contest(find_task(name), rules) for name in tasks]
     plan = Plan(runs, episodes, episodes, TUNING_SEED)
     pool = sim_options.make_workers(workers, ray)
-    with progress("Sweeping", len(tasks) * runs * episodes) as advance:
-        curves = compare(contests, plan, pool, lambda news: advance(news.episodes))
+    with progress("Sweeping", total_episodes(contests, plan)) as advance:
+        curves = compare(contests, plan, pool, advance)
     for task, measured in zip(tasks, curves, strict=True):
         stable = [
             (geometric_interval(finals), rule)

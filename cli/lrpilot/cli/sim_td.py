@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from lrpilot.sim.parallel import Workers
     from lrpilot.sim.td.experiment import Contest
     from lrpilot.sim.td.results import Errors, Results
-    from lrpilot.sim.td.training import News, Plan
+    from lrpilot.sim.td.training import Plan
 
 PAPER_TASKS = ("MountainCar", "Pendulum", "FrozenLake")
 ALL_RULES = ("fixed", "backoff", "slope", "auto")
@@ -119,20 +119,15 @@ def run_experiment(
     contests: Sequence["Contest"], plan: "Plan", pool: "Workers", metrics: "SimMetrics", out: Path
 ) -> "Results":
     """Train behind a progress bar, and write the JSON and the plots to `out`."""
-    from lrpilot.sim.td.experiment import compare
+    from lrpilot.sim.td.experiment import compare, total_episodes
     from lrpilot.sim.td.gauges import Gauges
     from lrpilot.sim.td.plots import plot_neu, plot_rates
     from lrpilot.sim.td.results import summarise
 
     out.mkdir(parents=True, exist_ok=True)
     gauges = Gauges(metrics, contests, plan)
-    with progress("TD learning", len(contests) * plan.runs * plan.episodes) as advance:
-
-        def follow(news: "News") -> None:
-            advance(news.episodes)
-            gauges.update(news)
-
-        results = summarise(contests, plan, compare(contests, plan, pool, follow))
+    with progress("TD learning", total_episodes(contests, plan)) as advance:
+        results = summarise(contests, plan, compare(contests, plan, pool, advance, gauges.update))
     (out / "td.json").write_bytes(msgspec.json.encode(results))
     plot_neu(results, out / "td-neu.png")
     plot_rates(results, out / "td-rate.png")

@@ -18,6 +18,10 @@ Result = TypeVar("Result")
 Report = Callable[[Any], object]
 
 
+def ignore(news: Any) -> None:
+    """The `Report` of a caller that wants none."""
+
+
 @dataclass(frozen=True)
 class Workers:
     """Where jobs run."""
@@ -36,7 +40,7 @@ class Workers:
         self,
         function: Callable[[Job, Report], Result],
         jobs: Sequence[Job],
-        on_report: Report = lambda news: None,
+        on_report: Report = ignore,
     ) -> list[Result]:
         """Return `function(job, report)` for each job, in the jobs' order.
 

@@ -1,5 +1,6 @@
 """The trainer: TD(0) for some seeds and every rule at once, with rates from lrpilot."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class Plan:
 
     @property
     def rate_marks(self) -> list[int]:
-        return sorted({1, *self._marks(-(-self.episodes // RATE_SAMPLES))})
+        return sorted({1, *self._marks(math.ceil(self.episodes / RATE_SAMPLES))})
 
     def _marks(self, gap: int) -> list[int]:
         return [*range(gap, self.episodes, gap), self.episodes]
