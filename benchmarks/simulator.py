@@ -43,8 +43,10 @@ def measure(runs: int = 50, episodes: int = 10_000) -> list[Speeds]:
 
 def _plain_loop(env_id: str, episodes: int = 300) -> float:
     env, rng = gymnasium.make(env_id), np.random.default_rng(0)
-    low = env.observation_space.low.astype(float)
-    width = env.observation_space.high - low
+    space = env.observation_space
+    assert isinstance(space, gymnasium.spaces.Box)
+    low = space.low.astype(float)
+    width = space.high - low
     mixes = np.pi * np.array(list(product(range(4), repeat=len(low)))) / width
     theta, updates = np.zeros(len(mixes)), 0
     env.reset(seed=0)
@@ -56,7 +58,7 @@ def _plain_loop(env_id: str, episodes: int = 300) -> float:
             observation, reward, terminated, _, _ = env.step(action)
             following = np.cos(mixes @ (observation - low))
             future = 0.0 if terminated else 0.95 * (following @ theta)
-            theta += 0.001 * (reward + future - now @ theta) * now
+            theta += 0.001 * (float(reward) + future - now @ theta) * now
             now, updates = following, updates + 1
             if terminated:
                 break

@@ -142,7 +142,7 @@ def print_table(results: "Results") -> None:
     headings = ("Task", "Rule", "Constants", "Final NEU [95% interval]")
     table = Table(
         *(Column(heading, overflow="fold") for heading in headings),
-        title=f"TD error after {results.episodes:,} episodes, over {results.runs:,} runs",
+        title=f"TD learning (episodes: {results.episodes:,}, runs: {results.runs:,})",
         caption="Geometric means; lower is better. LSTD is the limit for the same episodes.",
         box=box.SIMPLE_HEAD,
         pad_edge=False,

@@ -1,8 +1,11 @@
 """The rules to compare, and their constants on each task."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from lrpilot import LrpilotError
 from lrpilot.sim.td.task import Task
@@ -51,12 +54,14 @@ def rules_for(task: Task, requests: Sequence[str], sources: Sequence[str]) -> li
     """Each request is a family, "auto", or "CONTROLLER:rate=R,OPTION=VALUE,...".
 
     A family gives one rule for each of the `sources` of constants. A task that has no constants
-    gets guesses, at rates too small to overshoot with features between −1 and 1.
+    gets guesses.
     """
-    safe = float(f"{1 / task.dimension:.1g}")
-    constants = {"untuned": (fixed(safe / 10), backoff(safe, 0.6), slope(safe, 1))}
     if task.name in CONSTANTS:
+        start = AUTO_START_RATE
         constants = {source: CONSTANTS[task.name][source] for source in sources}
+    else:
+        start = _cautious_rate(task)
+        constants = {"untuned": (fixed(start / 10), backoff(start, 0.6), slope(start, 1))}
     rules = []
     for request in dict.fromkeys(requests):
         if request in FAMILIES:
@@ -65,11 +70,17 @@ def rules_for(task: Task, requests: Sequence[str], sources: Sequence[str]) -> li
                 for source, arguments in constants.items()
             ]
         elif request == "auto":
-            rate = AUTO_START_RATE if task.name in CONSTANTS else safe
-            rules.append(Rule(request, {"controller": "auto", "rate": rate}))
+            rules.append(Rule(request, {"controller": "auto", "rate": start}))
         else:
             rules.append(_written_out(request))
     return rules
+
+
+def _cautious_rate(task: Task) -> float:
+    """A power of ten that corrects at most half of a TD error in one update."""
+    features = next(task.episodes(np.random.default_rng(0))).features
+    largest = max(np.square(features).sum(axis=1).max(), 1.0)
+    return float(f"1e{math.floor(math.log10(0.5 / largest))}")
 
 
 def _written_out(request: str) -> Rule:
