@@ -3,7 +3,7 @@
 Importing this loads neither NumPy nor Numba, so a service that never uses a policy starts fast.
 """
 
-import contextlib
+import functools
 import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +56,6 @@ class PolicyLibrary:
         self._archive = archive
         self._files: dict[Path, Loaded] = {}
         self._in_use: WeakValueDictionary[str, Policy] = WeakValueDictionary()
-        self._archived: set[str] = set()
 
     def get(self, name: str, digest: str | None = None) -> "tuple[str, Policy]":
         """The policy now called `name` and its digest, or the one with `digest` if that is set."""
@@ -64,23 +63,26 @@ class PolicyLibrary:
             raise NotFoundError(
                 'the fqi controller needs the fqi extra: run pip install ".[fqi]" in a clone'
             )
-        if digest is not None and digest in self._archived and (held := self._in_use.get(digest)):
-            return digest, held
         paths = self._paths()
         path = paths.get(name)
         if path is None and self._allow_paths and name.endswith(SUFFIX):
             path = Path(name).expanduser().absolute()
         loaded = None if path is None else self._load(path)
         if digest is not None and (loaded is None or loaded.digest != digest):
-            return digest, self._recall(name, digest)
+            files = filter(None, map(self._load, paths.values()))
+            loaded = next((file for file in files if file.digest == digest), None)
+            if loaded is None:
+                return digest, self._recall(name, digest)
         if loaded is None:
-            raise NotFoundError(f"no policy is named {name[:200]!r}; choose from {list(paths)}")
+            hint = "" if self._allow_paths else " (a service takes names, not paths)"
+            raise NotFoundError(
+                f"there is no policy {name[:200]!r}{hint if name.endswith(SUFFIX) else ''}; "
+                f"choose from {', '.join(paths)[:500]}"
+            )
         if loaded.policy is None:
             raise InvalidError(loaded.error)
-        if loaded.digest not in self._archived:
-            if self._archive is not None:
-                self._archive.keep_policy(loaded.digest, loaded.content)
-            self._archived.add(loaded.digest)
+        if self._archive is not None:
+            self._archive.keep_policy(loaded.digest, loaded.content)
         self._in_use[loaded.digest] = loaded.policy
         return loaded.digest, loaded.policy
 
@@ -121,7 +123,7 @@ class PolicyLibrary:
 
         try:
             status = path.stat()
-        except (OSError, ValueError):
+        except (OSError, ValueError):  # Gone, or not a path at all.
             return None
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         loaded = self._files.get(path)
@@ -139,17 +141,18 @@ class PolicyLibrary:
         """A policy whose file was replaced or removed after a run started on it."""
         from lrpilot.server.meta import policy_file
 
+        if policy := self._in_use.get(digest):
+            return policy
         content = None if self._archive is None else self._archive.read_policy(digest)
-        if content is not None:
-            with contextlib.suppress(InvalidError):
-                self._in_use[digest] = policy = policy_file.decode(content, name)
-                self._archived.add(digest)
-                return policy
-        raise NotFoundError(
-            f"the version of policy {name[:200]!r} that this run started on "
-            f"(digest {digest[:12]}) is not here"
-        )
+        if content is None:
+            raise NotFoundError(
+                f"the version of policy {name[:200]!r} that this run started on "
+                f"(digest {digest[:12]}) is not here"
+            )
+        self._in_use[digest] = policy = policy_file.decode(content, name)
+        return policy
 
 
+@functools.cache
 def _can_compile() -> bool:
     return importlib.util.find_spec("numba") is not None

@@ -1,0 +1,92 @@
+"""From a data set to policies: the poster's recipe, or the rich one that is the default."""
+
+import importlib.metadata
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from lrpilot.server.meta.dataset import Dataset
+from lrpilot.server.meta.features import RETURN
+from lrpilot.server.meta.fitting import Array, Settings, States, Transitions, iterate
+from lrpilot.server.meta.policy import FLOAT32_MAX, Metadata, Policy
+from lrpilot.server.meta.scores import Scores
+
+CANDIDATES = 101
+CAUTIOUS_QUANTILE = 0.1  # Of the rates that were explored.
+MARGIN = 0.5  # From the data's edge to the fence, as a share of a feature's usual range.
+TRANSITIONS_PER_LEAF_SAMPLE = 4000  # Leaves grow with the data, so a policy's size does not.
+# The iteration to keep when no simulator can judge. The poster's recipe decays after its first.
+DEFAULT_ITERATION = {"rich": 3, "poster": 1}
+
+
+def default_settings(data: Dataset) -> Settings:
+    if data.layout.kind == "poster":
+        return Settings(discount=1.0, min_samples_split=0.01)
+    leaf = max(5, round(len(data.sources()) / TRANSITIONS_PER_LEAF_SAMPLE))
+    return Settings(discount=0.7, min_samples_leaf=leaf, baseline_leaf=6 * leaf)
+
+
+def train(
+    data: Dataset, settings: Settings, update_rule: str, provenance: dict[str, Any]
+) -> Iterator[Policy]:
+    """The policy after one iteration, after two, and so on without end."""
+    rich = data.layout.kind == "rich"
+    sources, scores, lowest = data.sources(), data.returns, -np.inf
+    if rich:
+        _, firsts = np.unique(data.runs[sources], return_index=True)
+        scale = Scores(data.returns, starts=data.returns[sources[firsts]])
+        scores, lowest = scale(data.returns), scale.diverged_below
+    usable = np.isfinite(data.states).all(axis=1) & (data.returns >= lowest)
+    sources = sources[usable[sources] & np.isfinite(scores[sources + 1])]
+    data.check_enough(sources)
+
+    rates = data.rates[sources + 1]
+    # Quantiles put the candidates where the data are, however the rates were drawn.
+    steps = np.unique(np.quantile(rates[rates > 0], np.linspace(0, 1, CANDIDATES)))
+    goes_on = usable[sources + 1] & ~(data.last[sources + 1] & rich)
+    transitions = Transitions(
+        _tame(data.states[sources]) if rich else data.states[sources],
+        np.interp(rates, steps, np.arange(len(steps))),
+        scores[sources + 1] - scores[sources],
+        goes_on,
+        data.states[sources[goes_on] + 1],
+    )
+    fence = _fence(data.states[usable])
+    if rich:
+        fence[RETURN, 0] = max(fence[RETURN, 0], lowest)
+    facts = {
+        **provenance,
+        "runs": len(np.unique(data.runs[sources])),
+        "transitions": len(sources),
+        "settings": msgspec.to_builtins(settings),
+        "versions": {
+            name: importlib.metadata.version(name) for name in ("lrpilot", "scikit-learn")
+        },
+    }
+    for iteration, q in enumerate(iterate(transitions, len(steps), settings), 1):
+        metadata = Metadata(
+            update_rule=update_rule,
+            observation=data.layout,
+            steps=steps.tolist(),
+            cautious_step=float(np.quantile(steps, CAUTIOUS_QUANTILE)),
+            pessimism=settings.pessimism,
+            fence=[(low, high) for low, high in fence.tolist()],
+            provenance={**facts, "iteration": iteration},
+        )
+        yield Policy(metadata, q.forests)
+
+
+def _tame(states: States) -> NDArray[np.float32]:
+    """Extra-Trees cut uniformly between the extremes, so outliers would waste most cuts."""
+    low, high = np.quantile(states, [0.005, 0.995], axis=0, method="nearest")
+    return np.asarray(np.clip(states, low, high))
+
+
+def _fence(states: States) -> Array:
+    least, low, high, most = np.quantile(states.astype(float), [0, 0.01, 0.99, 1], axis=0)
+    rounding = 1e-6 * np.maximum(abs(least), abs(most)) + 1e-30  # For a feature that is constant.
+    margin = MARGIN * (high - low) + rounding
+    return np.column_stack([least - margin, most + margin]).clip(-FLOAT32_MAX, FLOAT32_MAX)
