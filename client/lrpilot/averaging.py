@@ -44,6 +44,8 @@ class Average(msgspec.Struct):
 def _nest(layout: Layout, arrays: Iterator[Any]) -> Any:
     if layout is None:
         return next(arrays)
+    if isinstance(layout, bool):
+        return None
     if isinstance(layout, dict):
         return {key: _nest(inner, arrays) for key, inner in layout.items()}
     return [_nest(inner, arrays) for inner in layout]
