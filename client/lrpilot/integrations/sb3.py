@@ -56,20 +56,21 @@ class PilotCallback(BaseCallback):
         model, arguments = self.model, dict(self._start_args)
         if self._progress:  # An exception may have ended the last `learn`.
             self._progress.run.close()
-        rule = repr((arguments.get("controller", "auto"), arguments.get("options") or {}))
-        rate, kl = model.lr_schedule(1.0), 0.0  # To a controller, 0 means no KL yet.
+        options = {key: str(value) for key, value in (arguments.get("options") or {}).items()}
+        rule = [arguments.get("controller", "auto"), options]
+        rate, done, kl = model.lr_schedule(1.0), 0, 0.0  # To a controller, 0 means no KL yet.
         saved = _saved_state(model)
         if saved and saved["rate"] == rate:  # Otherwise the user has set a rate since.
             rate = saved["start_rate"]
             if model.num_timesteps and saved["rule"] == rule:
-                arguments["resume"], kl = saved["run"], saved["kl"]
-        arguments.setdefault("rate", rate)
+                arguments["resume"], done, kl = saved["run"], saved["step"], saved["kl"]
+        remaining = model._total_timesteps - model.num_timesteps
+        rollouts = max(math.ceil(remaining / (model.n_steps * model.n_envs)), 1)
+        arguments = {"rate": rate, "horizon": done + rollouts, **arguments}
         run = start(**arguments)
         close_with(self, run)
-        if "horizon" not in arguments:
-            remaining = model._total_timesteps - model.num_timesteps
-            rollouts = math.ceil(remaining / (model.n_steps * model.n_envs))
-            run.horizon = max(run.decision.step + rollouts, 1)
+        if "horizon" not in self._start_args:  # A resumed run would keep the one that it had.
+            run.horizon = run.decision.step + rollouts
         self._progress = _Progress(run, rule, float(arguments["rate"]), kl)
         setattr(model, STATE_ATTRIBUTE, self._progress)
         self._returns = _Returns(model.n_envs, model.get_vec_normalize_env())
@@ -114,7 +115,7 @@ class _Progress:
     """Pickles as a plain dict, so a saved model also loads where lrpilot is not installed."""
 
     run: Run
-    rule: str
+    rule: list[Any]  # The controller and its options.
     start_rate: float
     kl: float | None  # Of the latest update.
 
@@ -122,6 +123,7 @@ class _Progress:
         return {
             "format_version": FORMAT_VERSION,
             "run": self.run.state_dict(),
+            "step": self.run.decision.step,
             "rate": self.run.rate,
             "rule": self.rule,
             "start_rate": self.start_rate,
@@ -164,11 +166,12 @@ class _KLGauge:
         if self._sample is None:
             logged = model.logger.name_to_value.get("train/approx_kl")
             return None if logged is None else float(logged)
-        observations, actions, before = (obs_as_tensor(part, model.device) for part in self._sample)
-        if not model.action_space.shape:
-            actions = actions.long().flatten()  # type: ignore[union-attr]
+        observations = obs_as_tensor(self._sample[0], model.device)
+        actions, before = (torch.as_tensor(part).to(model.device) for part in self._sample[1:])
+        actions = actions.float() if model.action_space.shape else actions.long().flatten()
+        model.policy.set_training_mode(False)  # As in the rollout.
         with torch.no_grad():
-            after = model.policy.get_distribution(observations).log_prob(actions)
+            after = model.policy.evaluate_actions(observations, actions)[1]
             change = (after - before).double()
             return float((change.expm1() - change).mean())  # The estimator that PPO logs.
 

@@ -1,0 +1,57 @@
+"""What `PilotLR` reads from a PyTorch optimizer: its rates, its parameters and its updates."""
+
+import itertools
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+
+from lrpilot.errors import InvalidInputError
+from lrpilot.values import scalar
+
+
+def group_rates(optimizer: Optimizer, key: str = "lr") -> list[float]:
+    return [scalar(g.get(key, g["lr"]), "the optimizer's lr") for g in optimizer.param_groups]
+
+
+def set_group_rates(optimizer: Optimizer, rates: list[float]) -> None:
+    for group, rate in zip(optimizer.param_groups, rates, strict=False):
+        if isinstance(group["lr"], torch.Tensor):  # A compiled step holds on to this tensor.
+            group["lr"].fill_(rate)
+        else:
+            group["lr"] = rate
+
+
+def has_trained(optimizer: Optimizer) -> bool:
+    """Schedulers set `_opt_called`. Adagrad has a state from the start, at step 0."""
+    stepped = (float(state.get("step", 1)) for state in optimizer.state.values())
+    return hasattr(optimizer, "_opt_called") or any(stepped)
+
+
+def parameters(optimizer: Optimizer, count: int | None = None) -> list[Any]:
+    """The first `count` parameters, as real tensors; of a sharded one, this rank's part."""
+    every = itertools.chain.from_iterable(group["params"] for group in optimizer.param_groups)
+    local = (p.to_local() if hasattr(p, "to_local") else p for p in itertools.islice(every, count))
+    return [torch.view_as_real(p) if p.is_complex() else p for p in local]
+
+
+class Updates:
+    """Notices the updates that really happen, which under mixed precision not all do."""
+
+    def __init__(self, optimizer: Any, group: int) -> None:
+        self.group = group  # The parameter group whose rate is the run's.
+        self.rate: float | None = None  # Of the latest update, until it is reported.
+        while not hasattr(optimizer, "_optimizer_step_post_hooks"):  # A wrapper, as Accelerate's.
+            if not hasattr(optimizer, "optimizer"):
+                raise InvalidInputError(
+                    f"{type(optimizer).__name__} has no step hooks;"
+                    " give PilotLR the optimizer that it wraps"
+                )
+            optimizer = optimizer.optimizer
+        # Left out of torch.compile, which would otherwise compile again for each rate.
+        self.hook = optimizer.register_step_post_hook(torch.compiler.disable(self._note))
+
+    def _note(self, optimizer: Optimizer, *_: Any) -> None:
+        # A fused optimizer is always stepped; GradScaler tells it to do nothing by `found_inf`.
+        if not getattr(optimizer, "found_inf", None):
+            self.rate = float(optimizer.param_groups[self.group]["lr"])

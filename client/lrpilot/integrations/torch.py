@@ -1,0 +1,264 @@
+"""A PyTorch scheduler: `scheduler = PilotLR(optimizer)`, then `scheduler.step(loss=loss)`."""
+
+import inspect
+import logging
+import math
+import numbers
+import weakref
+from typing import Any
+
+import msgspec
+from torch import Tensor, compiler
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError
+from lrpilot.integrations.closing import close_with
+from lrpilot.integrations.optimizer import (
+    Updates,
+    group_rates,
+    has_trained,
+    parameters,
+    set_group_rates,
+)
+from lrpilot.integrations.ranks import Ranks
+from lrpilot.run import Run, start
+
+log = logging.getLogger("lrpilot")
+
+FORMAT_VERSION = 1
+SIGNALS = frozenset(inspect.signature(Run.step).parameters) - {"self"}
+IDLE_CALLS_TO_WARN = 500  # Far more than a gradient scaler skips in a row.
+
+
+class _Tie(msgspec.Struct):
+    """One group's lr was `lr` when the run's rate was `rate`, and keeps that ratio."""
+
+    lr: float
+    rate: float
+    written: float  # If the group holds another lr, someone else has set it.
+
+    def lr_at(self, rate: float) -> float:
+        return rate if self.lr == self.rate else self.lr * (rate / self.rate)
+
+
+class _State(msgspec.Struct):
+    rate: float
+    reason: str
+    base_rate: float  # The rate that `base_lrs` go with.
+    tracked: int  # How many of the optimizer's parameters to report.
+    ties: list[_Tie] = []
+
+
+class _Saved(msgspec.Struct):
+    format_version: int
+    run: dict[str, Any] | None  # Only the leading rank has one.
+    state: _State
+    last_epoch: int
+    base_lrs: list[float]
+    lrs: list[float]
+    unreported_rate: float | None
+
+
+class PilotLR(LRScheduler):
+    """Asks lrpilot for the rate after each optimizer update.
+
+    The keywords are those of `lrpilot.start`. The run's rate is that of the first parameter
+    group with a positive one, and the other groups keep their ratios to it. Like PyTorch's
+    chainable schedulers it scales the groups' current rates, so others' changes stay in effect.
+
+    Args:
+        last_epoch: To go on without a saved state: the run starts from the optimizer's
+            current rate, with what is left of the horizon.
+        distributed: Under torch.distributed, the ranks that share the run: True for all, a
+            process group, or False for this one alone. Each of them must make every `step` call.
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        name: str | None = None,
+        *,
+        last_epoch: int = -1,
+        distributed: Any = True,
+        **start_args: Any,
+    ) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
+        # A warm-up made first has lowered "lr" already; only training makes that the start.
+        trained = last_epoch != -1 or has_trained(optimizer)
+        starts = group_rates(optimizer, "lr" if trained else "initial_lr")
+        if not any(starts):
+            starts = group_rates(optimizer, "initial_lr")
+        group = next((index for index, lr in enumerate(starts) if lr), 0)
+        self._start_args = {"name": name, "rate": starts[group], **start_args}
+        self._ranks = Ranks(distributed)
+        self._run: Run | None = None
+        self._signals: dict[str, Any] = {}
+        self._idle_calls = 0
+        self._updates = Updates(optimizer, group)
+        weakref.finalize(self, self._updates.hook.remove)
+        rate, reason = self._ranks.share(lambda: self._start(last_epoch + 1))
+        self._state = _State(rate, reason, starts[group], len(parameters(optimizer)))
+        super().__init__(optimizer, last_epoch)
+
+    @property
+    def run(self) -> Run | None:
+        """The run. Under torch.distributed it is None on all ranks but the first."""
+        return self._run
+
+    @property
+    def reason(self) -> str:
+        """Why the rate is what it is."""
+        return self._state.reason
+
+    def report(self, **signals: Any) -> None:
+        """Hold keywords of `Run.step` for the next `step`, where other code makes that call."""
+        if unknown := signals.keys() - SIGNALS:
+            raise TypeError(f"unknown signal {min(unknown)!r}; choose from {sorted(SIGNALS)}")
+        for name, value in signals.items():
+            if value is not None:
+                self._signals[name] = value.detach() if isinstance(value, Tensor) else value
+
+    @compiler.disable  # type: ignore[untyped-decorator]
+    def step(self, epoch: int | None = None, **signals: Any) -> None:
+        """Report the keywords of `Run.step`, and set the next rate.
+
+        Without `params` or `distance`, the optimizer's parameters are reported. The run advances
+        only if the optimizer has made an update since the last call.
+        """
+        if not isinstance(epoch, numbers.Integral | None):
+            raise InvalidInputError("name what you report, as in scheduler.step(loss=loss)")
+        self.report(**signals)
+        state = self._state
+        if self._step_count == 0:  # The constructor's call, which SequentialLR makes again.
+            state.ties = [_Tie(lr, state.base_rate, lr) for lr in group_rates(self.optimizer)]
+        elif epoch != 0:  # With 0, an older SequentialLR hands over.
+            try:
+                decision = self._ranks.share(self._decide)
+            finally:
+                self._signals = {}
+            if decision is None:
+                self._note_last_lr()
+                return
+            state.ties = self._ties()
+            state.rate, state.reason = decision
+        if epoch == 0:
+            super().step(0)
+            return
+        super().step()
+        for tie, lr in zip(state.ties, group_rates(self.optimizer), strict=True):
+            tie.written = lr
+
+    def get_lr(self) -> list[Any]:
+        """The groups' rates under the latest decision. This never calls the service."""
+        return [tie.lr_at(self._state.rate) for tie in self._ties()]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Built-in types only. It calls neither the service nor other ranks."""
+        saved = _Saved(
+            FORMAT_VERSION,
+            self._run.state_dict() if self._run else None,
+            self._state,
+            self.last_epoch,
+            [float(lr) for lr in self.base_lrs],
+            group_rates(self.optimizer),
+            self._updates.rate,
+        )
+        state: dict[str, Any] = msgspec.to_builtins(saved)
+        return state
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from a checkpoint. The optimizer's state may be loaded before or after."""
+        saved = _parse(state_dict)
+        if self._run and saved.run:
+            self._run.load_state_dict(saved.run)
+        elif self._run:
+            log.warning(
+                "lrpilot: this state was not saved on rank 0, so it lacks the run."
+                " A new run starts from its rate."
+            )
+            old = self._run
+            self._start_args["rate"] = saved.state.rate
+            self._start(max(saved.last_epoch, 0))
+            old.close()
+        state = self._state = saved.state
+        self.last_epoch, self.base_lrs = saved.last_epoch, list(saved.base_lrs)
+        self._updates.rate, self._signals = saved.unreported_rate, {}
+        set_group_rates(self.optimizer, saved.lrs)
+        low, high = (self._start_args.get(bound) for bound in ("min_rate", "max_rate"))
+        bounded = float(min(max(state.rate, low or 0.0), high or math.inf))
+        if bounded != state.rate:  # The bounds are tighter than when it was saved.
+            state.ties, state.rate = self._ties(), bounded
+            set_group_rates(self.optimizer, self.get_lr())
+        self._note_last_lr()
+
+    def close(self) -> None:
+        """End the run now. Otherwise it ends with the scheduler, or with the process."""
+        if self._run:
+            self._run.close()
+
+    def __reduce__(self) -> Any:
+        return _copy, (self.optimizer, self._ranks.group, self._start_args), self.state_dict()
+
+    __setstate__ = load_state_dict
+
+    def _start(self, steps_done: int) -> tuple[float, str]:
+        arguments = self._start_args
+        if steps_done and arguments.get("horizon") and not arguments.get("resume"):
+            arguments = {**arguments, "horizon": max(arguments["horizon"] - steps_done, 1)}
+        self._run = run = start(**arguments)
+        close_with(self, run)
+        for used_up in ("params", "resume"):
+            self._start_args.pop(used_up, None)
+        return run.rate, run.reason
+
+    def _decide(self) -> tuple[float, str] | None:
+        if self._run is None:
+            raise LrpilotError("the process group that this scheduler was made in has ended")
+        if self._updates.rate is None:
+            self._idle_calls += 1
+            if self._idle_calls == IDLE_CALLS_TO_WARN:
+                log.warning("lrpilot: the rate is held: PilotLR sees no optimizer.step() calls.")
+            return None
+        signals = {"applied_rate": self._updates.rate, **self._signals}
+        own = "params" in signals or "distance" in signals
+        if self._state.tracked and not own:
+            signals["params"] = parameters(self.optimizer, self._state.tracked)
+        self._run.step(**signals)
+        self._updates.rate, self._idle_calls = None, 0
+        if own:  # Two kinds of distance must not mix in one run.
+            self._state.tracked = 0
+        return self._run.rate, self._run.reason
+
+    def _ties(self) -> list[_Tie]:
+        """Fresh ones for groups that are new, or whose rate someone else has changed."""
+        ties, rate = self._state.ties, self._state.rate
+        return [
+            ties[index] if index < len(ties) and ties[index].written == lr else _Tie(lr, rate, lr)
+            for index, lr in enumerate(group_rates(self.optimizer))
+        ]
+
+    def _get_closed_form_lr(self) -> list[float]:
+        """SequentialLR hands over with this: back to the base rates, whatever came before."""
+        state = self._state
+        bases = group_rates(self.optimizer, "initial_lr")
+        return [_Tie(lr, state.base_rate, lr).lr_at(state.rate) for lr in bases]
+
+    def _note_last_lr(self) -> None:
+        lrs = (group["lr"] for group in self.optimizer.param_groups)
+        self._last_lr = [lr.clone() if isinstance(lr, Tensor) else lr for lr in lrs]
+
+
+def _copy(optimizer: Optimizer, distributed: Any, start_args: dict[str, Any]) -> PilotLR:
+    return PilotLR(optimizer, distributed=distributed, **start_args)
+
+
+def _parse(state: Any) -> _Saved:
+    version = state.get("format_version") if isinstance(state, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise CheckpointError("the scheduler's state is from a newer lrpilot; upgrade this one")
+    try:
+        return msgspec.convert(state, _Saved)
+    except msgspec.ValidationError as error:
+        raise CheckpointError(f"the state is damaged, or not PilotLR's: {error}") from None
