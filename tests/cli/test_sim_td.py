@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 from http.client import HTTPConnection
@@ -12,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from lrpilot.admin import Admin
 from lrpilot.cli.main import main
 from tests.sim.ray_cluster import ray_cluster
-from tests.support import LRPILOT, cli, free_port, library
+from tests.support import LRPILOT, cli, eventually, free_port, library
 
 SMALL = ("--runs", "3", "--episodes", "40", "--every", "20")
 
@@ -26,6 +27,17 @@ def td(address, tmp_path):
         return CliRunner().invoke(main, [*common, *arguments], catch_exceptions=False)
 
     return run
+
+
+def metrics_port(simulator):
+    return int(re.search(r":(\d+)/metrics", simulator.stderr.readline())[1])
+
+
+def scrape(port):
+    connection = HTTPConnection("127.0.0.1", port)
+    connection.request("GET", "/metrics")
+    families = text_string_to_metric_families(connection.getresponse().read().decode())
+    return {(s.name, s.labels["rule"]): s.value for family in families for s in family.samples}
 
 
 def test_it_prints_every_task_and_rule_and_writes_json_and_plots(tmp_path):
@@ -119,15 +131,12 @@ def test_final_metrics_match_the_results_and_wait_for_their_scrape(address, tmp_
     command = [*LRPILOT, "sim", "td", *SMALL, "--task=Pendulum", "--constants=paper"]
     command += [f"--address={address}", f"--out={tmp_path}", "--metrics=127.0.0.1:0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as simulator:
-        port = re.search(r":(\d+)/metrics", simulator.stderr.readline())[1]
+        port = metrics_port(simulator)
         next(line for line in simulator.stderr if line.startswith("Waiting"))
         with pytest.raises(subprocess.TimeoutExpired):
             simulator.wait(0.5)
-        connection = HTTPConnection("127.0.0.1", int(port))
-        connection.request("GET", "/metrics")
-        families = text_string_to_metric_families(connection.getresponse().read().decode())
+        gauges = scrape(port)
         assert simulator.wait(30) == 0
-    gauges = {(s.name, s.labels["rule"]): s.value for family in families for s in family.samples}
     fixed, backoff, *_ = json.loads((tmp_path / "td.json").read_text())["tasks"][0]["rules"]
     assert gauges["lrpilot_sim_neu", "fixed (paper)"] == pytest.approx(
         fixed["neu"]["final"]["mean"]
@@ -136,3 +145,15 @@ def test_final_metrics_match_the_results_and_wait_for_their_scrape(address, tmp_
     assert gauges["lrpilot_sim_progress_ratio", "auto"] == 1
     assert gauges["lrpilot_sim_diverged_runs", "backoff (paper)"] == backoff["neu"]["diverged"] > 0
     assert -2000 < gauges["lrpilot_sim_episode_return", "auto"] < -500
+
+
+def test_a_terminated_command_leaves_no_worker_and_no_store_behind(tmp_path):
+    command = [*LRPILOT, "sim", "td", "--task=FrozenLake", "--workers=2", "--metrics=127.0.0.1:0"]
+    options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}, "text": True}
+    with subprocess.Popen([*command, "--runs=2"], stderr=subprocess.PIPE, **options) as simulator:
+        port = metrics_port(simulator)
+        eventually(lambda: scrape(port).get(("lrpilot_sim_progress_ratio", "auto")))
+        simulator.terminate()
+        simulator.communicate(timeout=30)  # Returns once every process has let go of the pipe.
+    assert simulator.returncode
+    assert not list(tmp_path.glob("lrpilot-*"))

@@ -20,7 +20,6 @@ def demo(out: Path, as_json: bool) -> None:
     """Start a service, train against it over gRPC, and compare the step-size rules."""
     needs_extra("sim")
     from lrpilot.sim.metrics import SimMetrics
-    from lrpilot.sim.parallel import Workers
     from lrpilot.sim.td.experiment import Contest, make_contests
     from lrpilot.sim.td.training import Plan
 
@@ -28,10 +27,11 @@ def demo(out: Path, as_json: bool) -> None:
         Contest(replace(task, test_ratio=TD_TEST_RATIO), rules)
         for task, rules in make_contests(sim_td.PAPER_TASKS, sim_td.ALL_RULES, ["tuned"])
     ]
+    pool = sim_options.make_workers(None, None)
     with service(None) as address:
         click.echo(f"Started a service at {address}. Every rate below comes from it.", err=True)
         plan = Plan(TD_RUNS, TD_EPISODES, address=address)
-        td = sim_td.run_experiment(contests, plan, Workers(), SimMetrics("td"), out)
+        td = sim_td.run_experiment(contests, plan, pool, SimMetrics("td"), out)
     if as_json:
         print_json({"td": td})
     else:

@@ -1,5 +1,6 @@
 """The options that the simulator's commands share."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,8 @@ def make_workers(workers: int | None, ray: str | None) -> "Workers":
 
     if ray:
         needs_extra("ray")
+    # Unwind as on Ctrl-C, or `kill` would leave the workers and a temporary store behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     return Workers(workers, ray)
 
 
