@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import logging
 import os
 import signal
 import socket
@@ -14,7 +15,6 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
-from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 
 from lrpilot.server.engine.cache import RunCache
 from lrpilot.server.engine.catalog import Catalog
@@ -51,6 +51,8 @@ OnReady = Callable[[str, str | None], None]
 def serve(settings: Settings, on_ready: OnReady) -> None:
     """Serve until SIGINT or SIGTERM. `on_ready` gets the gRPC and metrics addresses as bound."""
     sys.setswitchinterval(SWITCH_SECONDS)
+    # It warns of each idle stream that a shutdown ends, which is routine.
+    logging.getLogger("grpc._cython.cygrpc").setLevel(logging.ERROR)
     asyncio.run(_serve(settings, on_ready))
 
 
@@ -120,12 +122,8 @@ def _listen(server: grpc.aio.Server, settings: Settings) -> str:
 
 def _serve_metrics(address: str, metrics: Metrics) -> str:
     host, port = split_address(address)
-    registry = CollectorRegistry()
-    registry.register(metrics)
-    ProcessCollector(namespace="lrpilot", registry=registry)
     with _binding(address, "--metrics"):
-        http_server, _ = start_http_server(port, host, registry)
-    return join_address(host, http_server.server_port)
+        return join_address(host, metrics.serve(host, port))
 
 
 @contextlib.contextmanager
