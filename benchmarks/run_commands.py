@@ -7,12 +7,11 @@ and one run that is as long by itself. Filling the largest takes about a minute.
 """
 
 import itertools
-import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
@@ -25,6 +24,13 @@ from tests.support.server import Server
 
 SHORT_STEPS = 100
 SCRAPED_RUNS = 1000
+# A process of its own, because a child's peak memory starts at its parent's.
+METER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 COMMANDS = {
     "--help": [],
     "list": [],
@@ -73,29 +79,38 @@ def time_commands(folder, runs):
         server.kill()
 
 
-def time_scrape(folder):
+def time_scrapes(folder):
+    """Seconds for each scrape, and for each decision made with none or one under way."""
     server = Server(folder)
     try:
-        train(server.stub(), [f"sweep-{index}" for index in range(SCRAPED_RUNS)], 50)
-        seconds = []
-        for _ in range(30):
-            started = time.perf_counter()
-            page = server.scrape()
-            seconds.append(time.perf_counter() - started)
-        return statistics.median(seconds), page.count("\nlrpilot_")
+        stub = server.stub()
+        [run_id, *_] = train(stub, [f"sweep-{index}" for index in range(SCRAPED_RUNS)], 50)
+        steps = itertools.count(51)
+
+        def decide():
+            observation = pb.Observation(run_id=run_id, step=next(steps), distance=1.0)
+            stub.StepSizeOnce(pb.StepSizeRequest(observations=[observation]))
+
+        scrapes = timeit.repeat(server.scrape, number=1, repeat=50)
+        alone, beside = [], []
+        with ThreadPoolExecutor(1) as scraper:
+            for _ in range(100):
+                alone += timeit.repeat(decide, number=1, repeat=10)
+                scrape = scraper.submit(server.scrape)
+                while not scrape.done():
+                    beside.append(timeit.timeit(decide, number=1))
+        return {
+            f"A scrape of {SCRAPED_RUNS:,} runs": scrapes,
+            "A decision": alone,
+            "A decision during a scrape": beside,
+        }
     finally:
         server.kill()
 
 
 def _measure(arguments, address, folder):
-    started = time.perf_counter()
-    environment = {**os.environ, "LRPILOT_ADDRESS": address}
-    command = [*LRPILOT, "runs", *arguments]
-    process = subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"`lrpilot runs {' '.join(arguments)}` failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", METER, *LRPILOT, "runs", *arguments, "--address", address]
+    return tuple(map(float, subprocess.check_output(command, cwd=folder).split()))
 
 
 @click.command(help=__doc__)
@@ -111,8 +126,9 @@ def main(sizes):
         cells = ("{:.2f} s, {:.0f} MB".format(*result[command]) for result in results)
         print(f"| `{command}` | {' | '.join(cells)} |")
     with tempfile.TemporaryDirectory() as folder:
-        seconds, samples = time_scrape(Path(folder))
-    print(f"\nA scrape of {SCRAPED_RUNS:,} runs ({samples:,} samples): {seconds * 1000:.1f} ms")
+        for job, seconds in time_scrapes(Path(folder)).items():
+            median, tail = 1000 * np.percentile(seconds, [50, 99])
+            print(f"{job}: median {median:.2f} ms, 99th percentile {tail:.2f} ms")
 
 
 if __name__ == "__main__":

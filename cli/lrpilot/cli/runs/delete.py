@@ -44,8 +44,9 @@ def delete(
     """Delete runs and their history. Live runs are spared."""
     if bool(references) == (older_than is not None):
         raise click.UsageError("give either the runs to delete or --older-than")
+    parents: list[str] = []
     if older_than is None:
-        chosen, parents = find_all(admin, references), []
+        chosen = find_all(admin, references)
     else:
         chosen, parents = _old_runs(admin, time.time() - older_than)
     doomed = [run for run in chosen if run.presence != pb.PRESENCE_LIVE]

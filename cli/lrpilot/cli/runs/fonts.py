@@ -32,4 +32,5 @@ def _family_with(character: str) -> str | None:
 
 @functools.cache
 def _font(family: str) -> FT2Font:
-    return font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+    wanted = font_manager.FontProperties(family=[family])
+    return font_manager.get_font(font_manager.findfont(wanted))

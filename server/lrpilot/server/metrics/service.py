@@ -10,7 +10,6 @@ import grpc
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
-from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from lrpilot.server.engine.cache import HeldRun, RunCache
@@ -47,19 +46,18 @@ class Metrics(Collector):
         self._max_run_series = max_run_series
         self._decisions: Counter[tuple[str, str]] = Counter()
         # Each starts at 0, or Prometheus would not see its first rise.
-        self._errors = Counter({k.code: 0 for k in (RefusedError, *RefusedError.__subclasses__())})
+        kinds: list[type[RefusedError]] = [RefusedError, *RefusedError.__subclasses__()]
+        self._errors = Counter({kind.code: 0 for kind in kinds})
         self._commit_seconds = Latencies()
         self.request_seconds = Latencies()
         self.store_errors = 0
         self.open_streams = 0
-        self._in_outside_registry = True
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(namespace="lrpilot", registry=self._registry)
 
     def serve(self, host: str, port: int) -> int:
         """Answer scrapes from background threads; return the port as bound."""
-        self._in_outside_registry = False
         return serve_page(host, port, self.page)
 
     def page(self) -> list[bytes]:
@@ -106,9 +104,6 @@ class Metrics(Collector):
             "lrpilot_live_runs", "Open runs heard from in the last ten minutes.", live
         )
         unreported = max(0, len(runs) - self._max_run_series)
-        if self._in_outside_registry:
-            text = b"".join(run_series(runs, self._max_run_series)).decode()
-            yield from text_string_to_metric_families(text)
         yield GaugeMetricFamily(
             "lrpilot_unreported_runs", "Runs left out by the cap on series.", unreported
         )

@@ -1,0 +1,115 @@
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import cli, free_port
+
+HOSTILE = '=[red]"a"[/]\n\r\x1b[2J\x9b\u202e :smile: 名前 می\u200cشود'
+SHOWN = '=[red]"a"[/]\\n\\r\\x1b[2J\\x9b\\u202e :smile: 名前 می\u200cشود'
+
+
+def test_the_list_tells_each_runs_state_and_filters_by_it(runs):
+    settled = runs.start("settled", 0, controller="slope", options={"sigma": 1, "window": 2})
+    settled.step(distance=1.0), settled.step(distance=1.0)
+    by_state = {name: runs.start(name) for name in ("learning", "diverging", "silent", "closed")}
+    by_state["diverging"].step(loss=math.nan)
+    runs.age(by_state["silent"], 3 * 3600)
+    by_state["closed"].close()
+
+    rows = [line.split() for line in runs("list").splitlines()[1:]]
+    assert [row[1] for row in rows] == [row[-1] for row in rows] == [*reversed(by_state), "settled"]
+    assert rows[1] == [
+        by_state["silent"].id[:8],
+        *["silent", "constant", "1", "0.5", "-", "-", "3h", "ago", "silent"],
+    ]
+    for state, run in {**by_state, "settled": settled}.items():
+        assert runs.ids("--state", state) == [run.id]
+    assert len(runs.ids("--state", "live")) == 3
+    assert runs.ids("--search", "ing", "--name", "learning") == [by_state["learning"].id]
+    assert runs.ids("--controller", "slope") == [settled.id]
+    assert runs("list", "--name", "learn") == "No runs match.\n"
+
+
+def test_pages_cover_every_run_once(runs):
+    newest_first = [runs.start().id for _ in range(6)][::-1]
+    pages = [runs.json("list", "--limit", 3, "--page", page) for page in (1, 2, 3)]
+    assert [run["id"] for page in pages for run in page["runs"]] == newest_first
+    assert [page["next_page"] for page in pages] == [2, None, None]
+    assert "--page 2" in runs("list", "--limit", 3)
+    assert runs.ids("--limit", 3, "--all") == newest_first
+
+
+def test_show_gives_settings_and_the_latest_step(runs):
+    run = runs.start("ppo", 0, controller="kl", options={"target": 0.02}, rate=3e-3, horizon=9)
+    run.step(kl=0.1, episode_return=12.5, loss=math.inf)
+    shown = runs.json("show", run.id[:6])
+    assert shown["rate"] == pytest.approx(3e-3 / 1.5)
+    assert (shown["step"], shown["horizon"], shown["kl"], shown["loss"]) == (1, 9, 0.1, None)
+    lines = {" ".join(line.split()) for line in runs("show", "ppo").splitlines()}
+    assert {"options target=0.02", "step 1/9", "rate 0.002", "return 12.5", "loss inf"} <= lines
+
+
+def test_a_name_stays_text_in_every_command(runs):
+    run = runs.start(HOSTILE)
+    for command in (["list"], ["show", HOSTILE], ["pin", run.id, 0.1], ["unpin", run.id]):
+        assert SHOWN in runs(*command)
+        assert runs(*command, "--json").isascii()
+    assert runs.json("show", run.id)["name"] == HOSTILE
+
+
+@pytest.mark.parametrize("command", ["show", "plot", "export", "unpin", "delete"])
+def test_an_ambiguous_name_gives_one_line_with_the_ids(runs, command):
+    ids = [runs.start(HOSTILE).id for _ in range(2)]
+    [line] = runs.refusal(command, HOSTILE).splitlines()
+    assert line.isprintable() and all(part in line for part in ["ambiguous", *ids])
+
+
+def test_an_argument_that_is_not_text_is_refused(runs):
+    assert "UTF-8" in runs.refusal("show", os.fsdecode(b"\xff"))
+
+
+@pytest.mark.parametrize("arguments", [["list"], ["list", "--watch"], ["export", "x"]])
+def test_an_unreachable_service_gives_one_line_that_says_what_to_do(arguments):
+    result = cli("runs", *arguments, "--address", f"127.0.0.1:{free_port()}")
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1 and "start `lrpilot serve`" in line and not result.stdout
+
+
+def test_watch_follows_a_run_through_an_outage_until_ctrl_c(runs):
+    run = runs.start()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with runs.spawn("list", "--watch", "--json", **pipes) as watch:
+        try:
+            steps = (json.loads(line)["runs"][0]["step"] for line in watch.stdout)
+            assert next(steps) == 1
+            run.step()
+            runs.server.kill()
+            assert "unavailable" in watch.stderr.readline()
+            runs.server.start()
+            newer = runs.start(steps=7)
+            assert 7 in steps
+            newer.close()
+        finally:
+            watch.send_signal(signal.SIGINT)
+        assert watch.wait(30) == 0
+
+
+def test_watch_redraws_a_terminal_in_place(runs, terminal):
+    runs.start("[red]x")
+    user, program = terminal
+    with runs.spawn("list", "--watch", stdout=program) as watch:
+        screen = b""
+        while screen.count(b"[red]x") < 2:
+            screen += os.read(user, 4096)
+        watch.send_signal(signal.SIGINT)
+    assert b"\x1b[1A" in screen  # Cursor up.
+
+
+def test_help_loads_neither_grpc_nor_matplotlib():
+    script = "import sys, lrpilot.cli.runs; print({'grpc', 'matplotlib', 'rich'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
