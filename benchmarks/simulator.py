@@ -2,7 +2,6 @@
 
 The simulator is timed as a whole command, so its start, its service, its test episodes, LSTD
 and its plots all count against it. The plain loop only trains one rule, at a rate of its own.
-Run it alone as `python -m benchmarks.simulator`.
 """
 
 import json
@@ -11,34 +10,29 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import product
 
 import gymnasium
 import numpy as np
 
+from benchmarks.row import Row
+
 TARGET = 100
 ENVIRONMENTS = {"MountainCar": "MountainCar-v0", "Pendulum": "Pendulum-v1"}
 
 
-@dataclass(frozen=True)
-class Speeds:
-    """Updates a second. The plain loop has one thread, so its wall and CPU times are the same."""
-
-    task: str
-    plain: float
-    wall: float
-    cpu: float  # Of the command, its workers and its service together.
-
-
-def measure(runs: int = 50, episodes: int = 10_000) -> list[Speeds]:
-    """Time each task, with the plain loop just before and after. The faster of those counts."""
-    rows = []
+def rows(runs: int = 50, episodes: int = 10_000) -> Iterator[Row]:
+    """The plain loop is timed before and after each task, and the faster of the two counts."""
     for task, env_id in ENVIRONMENTS.items():
         before = _plain_loop(env_id)
         wall, cpu = _simulator(task, runs, episodes)
-        rows.append(Speeds(task, max(before, _plain_loop(env_id)), wall, cpu))
-    return rows
+        plain = max(before, _plain_loop(env_id))
+        detail = (
+            f"{wall:,.0f} updates a second against {plain:,.0f}; "
+            f"{cpu / plain:.0f}× by CPU time, service included"
+        )
+        yield Row(f"sim td, {task}", wall / plain, "× the plain loop", detail, at_least=TARGET)
 
 
 def _plain_loop(env_id: str, episodes: int = 300) -> float:
@@ -66,9 +60,10 @@ def _plain_loop(env_id: str, episodes: int = 300) -> float:
 
 
 def _simulator(task: str, runs: int, episodes: int) -> tuple[float, float]:
+    """Updates a second of wall time, and of CPU time."""
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "lrpilot.cli", "sim", "td", "--json", f"--out={out}"]
-        command += [f"--task={task}", f"--runs={runs}", f"--episodes={episodes}"]
+        command += ["--address=", f"--task={task}", f"--runs={runs}", f"--episodes={episodes}"]
         began, cpu_before = time.perf_counter(), _children_cpu()
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
         wall, cpu = time.perf_counter() - began, _children_cpu() - cpu_before
@@ -79,12 +74,3 @@ def _simulator(task: str, runs: int, episodes: int) -> tuple[float, float]:
 def _children_cpu() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
-
-
-if __name__ == "__main__":
-    for row in measure():
-        print(
-            f"{row.task}: plain loop {row.plain:,.0f}/s; sim td {row.wall:,.0f}/s "
-            f"({row.wall / row.plain:.0f}x, target {TARGET}x), "
-            f"{row.cpu:,.0f} a CPU second ({row.cpu / row.plain:.0f}x)"
-        )

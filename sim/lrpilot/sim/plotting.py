@@ -44,7 +44,7 @@ def panels(path: Path, titles: Sequence[str], x_label: str, y_label: str) -> Ite
             for panel in axes
             for line, label in zip(*panel.get_legend_handles_labels(), strict=True)
         }
-        figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns + 2)
+        figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns + 1)
         figure.savefig(path, dpi=110)
 
 
