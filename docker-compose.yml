@@ -37,7 +37,7 @@ x-simulator: &simulator
     LRPILOT_ADDRESS: lrpilot:50051
     LRPILOT_TOKEN: ${LRPILOT_TOKEN:-}
     LRPILOT_ALLOW_PLAINTEXT_TOKEN: "1"
-  volumes: ["results:/data"]
+  volumes: ["results:/data/results"]
   depends_on:
     lrpilot: {condition: service_healthy}
     prometheus: {condition: service_healthy}
@@ -86,6 +86,10 @@ services:
     command:
       - sim
       - pg
+      - --task=minigolf
+      - --task=navigation2d
+      - --contexts=${SIM_CONTEXTS:-200}
+      - --tuning-contexts=${SIM_CONTEXTS:-200}
       - --workers=1
       - --metrics=0.0.0.0:9465
 

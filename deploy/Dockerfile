@@ -6,7 +6,7 @@ COPY deploy/healthcheck.py /opt/healthcheck.py
 
 # A new named volume takes its owner from the folder that it is mounted on.
 RUN useradd --create-home --uid 10001 lrpilot \
-    && install --directory --owner lrpilot /data /data/policies
+    && install --directory --owner lrpilot /data /data/policies /data/results
 USER 10001
 WORKDIR /data
 ENTRYPOINT ["lrpilot"]

@@ -73,7 +73,7 @@ def test_a_run_in_two_replicas_counts_once_and_shows_its_fresher_values(tmp_path
 @pytest.mark.timeout(600)
 def test_every_query_returns_data_under_the_compose_files_own_commands(tmp_path):
     library("gymnasium")
-    small = {"SIM_RUNS": "1", "SIM_EPISODES": "2000"}
+    small = {"SIM_RUNS": "1", "SIM_EPISODES": "2000", "SIM_CONTEXTS": "8"}
     with Stack(compose(LRPILOT_TOKEN=TOKEN, **small)["services"], tmp_path) as stack:
         stack.start_lrpilot("lrpilot")
         stack.start_prometheus()

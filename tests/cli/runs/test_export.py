@@ -111,6 +111,14 @@ def test_a_failed_export_leaves_the_old_file_alone(runs, tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
 
 
+def test_a_private_file_stays_private(runs, tmp_path):
+    runs.start("x")
+    out = tmp_path / "steps.csv"
+    out.touch(0o600)
+    runs("export", "x", "-o", out)
+    assert (out.stat().st_mode & 0o777, len(table(out.read_text()))) == (0o600, 1)
+
+
 def test_a_reader_may_leave_early(runs):
     run = runs.start(steps=0)
     steps = [pb.Observation(run_id=run.id, step=step) for step in range(1, 4001)]

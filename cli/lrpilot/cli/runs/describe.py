@@ -22,6 +22,11 @@ def optional(message: Any, field: str) -> float | None:
     return getattr(message, field) if message.HasField(field) else None
 
 
+def latest_return(run: pb.RunInfo) -> float | None:
+    value = optional(run.latest.observation, "episode_return")
+    return value if value == value else None  # NaN means that no episode ended.
+
+
 def state(run: pb.RunInfo) -> str:
     """The phase of a live run, and otherwise why it is not live."""
     if run.presence == pb.PRESENCE_LIVE:
@@ -73,7 +78,7 @@ def record(run: pb.RunInfo) -> dict[str, Any]:
         "diagnostic": optional(decision, "diagnostic"),
         "threshold": optional(decision, "threshold"),
         "settled_since": decision.settled_since or None,
-        "episode_return": optional(observation, "episode_return"),
+        "episode_return": latest_return(run),
         "loss": optional(observation, "loss"),
         "kl": optional(observation, "kl"),
         "parent_id": run.parent_id or None,
@@ -91,7 +96,7 @@ def _row(run: pb.RunInfo) -> tuple[str, ...]:
         run.spec.controller,
         progress(run),
         f"{number(pin)} pinned" if pin else number(run.latest.decision.rate),
-        number(optional(observation, "episode_return")),
+        number(latest_return(run)),
         number(optional(observation, "loss")),
         ago(run.last_seen),
         printable(shorten(run.spec.name, NAME_LENGTH)),

@@ -22,6 +22,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".lrpilot-{os.getpid()}.partial")
     try:
+        partial.touch(path.stat().st_mode if path.exists() else 0o666)  # Private stays private.
+    except OSError as error:
+        raise click.FileError(str(path), error.strerror) from None
+    try:
         with partial.open("wb") as stream:
             yield stream
         partial.replace(path)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lrpilot.cli.common import json_option, print_json
-from lrpilot.cli.runs.describe import optional, progress, record, state
+from lrpilot.cli.runs.describe import latest_return, optional, progress, record, state
 from lrpilot.cli.runs.selection import pass_admin, run_argument
 from lrpilot.cli.runs.text import ago, columns, number, printable
 from lrpilot.v1 import service_pb2 as pb
@@ -35,7 +35,7 @@ def _facts(run: pb.RunInfo) -> dict[str, str]:
         "pinned rate": optional(run, "pinned_rate"),
         "diagnostic": optional(decision, "diagnostic"),
         "threshold": optional(decision, "threshold"),
-        "return": optional(observation, "episode_return"),
+        "return": latest_return(run),
         "loss": optional(observation, "loss"),
         "KL": optional(observation, "kl"),
         "start rate": spec.rate,
