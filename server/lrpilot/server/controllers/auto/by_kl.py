@@ -1,0 +1,63 @@
+"""Steering by KL: move the rate until each update changes the policy by the right amount."""
+
+import math
+
+import msgspec
+
+from lrpilot.server.controllers.base import Proposal, Setup
+from lrpilot.v1.service_pb2 import Observation
+
+TARGET = 0.015
+# A run of many updates makes each from little data, so beyond this many, a rate above the
+# start must meet a target that shrinks with the square of their number.
+FEW_UPDATES = 500
+MAX_FALL = 4.0
+MAX_RISE = 1.5
+FAR_BELOW, FAR_RISE = 0.1, 3.0  # Under this share of the target, the rate may rise this much.
+
+# A policy that is nearly deterministic shows little KL until a high rate wrecks it, and one
+# update can do that. These rates are Adam's. A higher start rate is reached only while KL stays
+# under TRUSTED_BELOW of the target.
+FIRST_RATE = 3e-3
+TOP_RATE = 5e-3
+TRUSTED_BELOW = 0.25
+MAX_BOOST = 300.0
+# KL that no rate brings down, as from dropout, must not stop the learning.
+FLOOR_RATE, FLOOR_SHARE = 3e-5, 0.1
+MIN_APPLIED_SHARE = 0.1  # KL at a rate far under ours says little about ours.
+
+
+class ByKL(msgspec.Struct):
+    rate: float
+
+    @staticmethod
+    def starting_from(start: float) -> "ByKL":
+        return ByKL(min(start, FIRST_RATE))
+
+    def update(
+        self, observation: Observation, horizon: int, start: float, setup: Setup
+    ) -> Proposal:
+        # Some estimators of KL can fall below zero.
+        seen, applied, rate = abs(observation.kl), observation.applied_rate, self.rate
+        if not seen or applied <= rate * MIN_APPLIED_SHARE:
+            return Proposal(rate, "waiting for KL")
+        kl = seen * (rate / applied)  # So that a cooldown or a pin is not steered against.
+        target = TARGET
+        wanted = rate * _correction(kl, target)
+        if wanted > start:
+            target *= min(1.0, FEW_UPDATES / max(horizon, observation.step)) ** 2
+            wanted = max(start, rate * _correction(kl, target))
+        top = min(TOP_RATE, start * MAX_BOOST)
+        if kl < TARGET * TRUSTED_BELOW:
+            top = max(top, start)
+        floor = min(FLOOR_RATE, start * FLOOR_SHARE)
+        self.rate = setup.clamp(max(min(wanted, max(rate, top)), floor))
+        reason = "KL above target" if kl > target else "KL below target"
+        return Proposal(self.rate, reason, diagnostic=seen, threshold=target)
+
+
+def _correction(kl: float, target: float) -> float:
+    """KL grows with about the square of the rate."""
+    if kl < target * FAR_BELOW:
+        return FAR_RISE
+    return min(max(math.sqrt(target / kl), 1 / MAX_FALL), MAX_RISE)

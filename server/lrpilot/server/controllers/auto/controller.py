@@ -1,0 +1,120 @@
+"""Picks the signal to steer by, and adds what all runs share: opening, brake and cooldown."""
+
+import math
+
+import msgspec
+
+from lrpilot.server.controllers.auto.by_kl import ByKL
+from lrpilot.server.controllers.auto.by_loss import ByLoss
+from lrpilot.server.controllers.auto.by_motion import ByMotion
+from lrpilot.server.controllers.auto.guard import Guard
+from lrpilot.server.controllers.auto.stretch import Stretch
+from lrpilot.server.controllers.base import Controller, Options, Proposal, State
+from lrpilot.v1.service_pb2 import Observation
+
+# One step at the start rate can ruin a run before anything has been reported.
+OPENING_SHARE = 1 / 256
+OPENING_GROWTH = 4.0
+OPENING_STEPS = 3
+SHORT_HORIZON = 200  # Under this, feeling for the right rate would take too much of the run.
+
+# Parameters began at zero if their first norm is within this many steps at the opening rate,
+# or is this small a share of the way that they have come.
+ZERO_STEPS = 10.0
+ZERO_SHARE = 0.02
+
+# Shares of the horizon over which the rate falls to zero. The short one costs a run whose
+# rate is too low a tenth of its progress; the long one suits a rate that is known to be high.
+SHORT_COOLDOWN = 0.2
+LONG_COOLDOWN = 0.6
+OVERTIME_SHARE = 0.001
+SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
+
+
+class AutoState(State):
+    rate: float = 0.0  # The last one proposed, within bounds.
+    guard: Guard = msgspec.field(default_factory=Guard)
+    # Each is set once its signal has been seen. The first that is set steers.
+    kl: ByKL | None = None
+    motion: ByMotion | None = None
+    loss: ByLoss | None = None
+
+
+class Auto(Controller[Options, AutoState]):
+    options_type = Options
+    state_type = AutoState
+
+    def prepare(self) -> None:
+        self._start = self.setup.clamp(self.setup.rate)
+        self._opening = self._start * OPENING_SHARE
+
+    def first(self) -> Proposal:
+        return Proposal(self._opening, "opening cautiously")
+
+    def update(self, observation: Observation, horizon: int) -> Proposal:
+        state, setup, guard = self.state, self.setup, self.state.guard
+        state.rate = state.rate or setup.clamp(self._opening)
+        moved = observation.moved
+        if math.isfinite(moved + observation.distance + observation.loss + observation.kl):
+            leapt = guard.sees_leap(moved, max(observation.applied_rate, self._opening), state.rate)
+            proposal = self._steer(observation, horizon, leapt)
+            guard.limit(proposal, leapt)
+        else:
+            proposal = Proposal(guard.halve(state.rate), "signal is not finite", diverging=True)
+        if motion := state.motion:
+            proposal.anchor, proposal.settled_since = motion.stretch.anchor, motion.settled_since
+        if horizon and not proposal.settled_since:
+            settles = horizon - int(horizon * SETTLED_SHARE)
+            proposal.settled_since = settles if observation.step >= settles else 0
+        state.rate = setup.clamp(proposal.rate)
+        return proposal
+
+    def _steer(self, observation: Observation, horizon: int, leapt: bool) -> Proposal:
+        state, start, step = self.state, self._start, observation.step
+        if state.kl is None:
+            self._notice_signals(observation, horizon)
+        cooldown = SHORT_COOLDOWN
+        if state.kl:
+            proposal = state.kl.update(observation, horizon, start, self.setup)
+            cooldown = LONG_COOLDOWN
+        elif state.motion:
+            proposal = state.motion.update(observation, horizon, start, self.setup, leapt)
+            if 0 < state.motion.decay_from < horizon * (1 - SHORT_COOLDOWN):
+                cooldown = 0.0  # It has a decay of its own.
+        elif step <= OPENING_STEPS and observation.HasField("distance") and _is_long(horizon):
+            proposal = self.first()
+            proposal.rate *= OPENING_GROWTH**step
+        elif state.loss and horizon:
+            proposal = state.loss.update(observation, horizon, start, self.setup)
+            if state.loss.raised:
+                cooldown = LONG_COOLDOWN
+        else:
+            proposal = Proposal(start, "holding the start rate")
+
+        if horizon:
+            left = 1 - step / horizon
+            if left <= 0:
+                proposal.rate = min(proposal.rate, start) * OVERTIME_SHARE
+                proposal.reason = "horizon reached"
+            elif left < cooldown:
+                proposal.rate *= max(left / cooldown, OVERTIME_SHARE)
+                proposal.reason = "cooling down to the horizon"
+        return proposal
+
+    def _notice_signals(self, observation: Observation, horizon: int) -> None:
+        state = self.state
+        if observation.HasField("kl"):
+            state.kl = ByKL.starting_from(self._start)
+        elif state.motion is None:
+            if observation.HasField("start_norm") and _is_long(horizon):
+                near = ZERO_STEPS * self._opening * state.guard.top_speed
+                if observation.start_norm <= max(near, ZERO_SHARE * observation.distance):
+                    state.motion = ByMotion(state.rate, Stretch(1, observation.step))
+            if state.loss is None and observation.HasField("loss"):
+                state.loss = ByLoss()
+            if state.loss and observation.HasField("episode_return"):
+                state.loss.distrust()  # An RL algorithm's loss does not measure progress.
+
+
+def _is_long(horizon: int) -> bool:
+    return not 0 < horizon < SHORT_HORIZON
