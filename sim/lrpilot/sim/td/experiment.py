@@ -51,7 +51,7 @@ def compare(
     for task, rules in contests:
         for rule in rules:
             start_run(plan, task, rule, 0).close()  # A bad rule is refused before any work.
-    count = workers.size()
+    count = workers.size() if plan.split else 1
     batches = []
     for task, rules in contests:
         expected = expected_update(task, plan, workers, advance)

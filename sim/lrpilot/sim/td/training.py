@@ -31,6 +31,8 @@ class Plan:
     every: int = 1000  # Episodes between measurements of NEU.
     seed: int = 0
     address: str | None = None  # As in `lrpilot.start`.
+    # Share each task's runs among the workers. A few runs are quicker whole, in fewer messages.
+    split: bool = True
 
     @property
     def checkpoints(self) -> list[int]:
