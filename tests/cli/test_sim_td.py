@@ -41,12 +41,12 @@ def scrape(port):
 
 
 def test_it_prints_every_task_and_rule_and_writes_json_and_plots(tmp_path):
-    done = cli("sim", "td", *SMALL, cwd=tmp_path)
+    done = cli("sim", "td", "--runs=3", "--episodes=40", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "100%" in done.stderr
     results = json.loads((tmp_path / "results/td.json").read_text())
     assert [task["task"] for task in results["tasks"]] == ["MountainCar", "Pendulum", "FrozenLake"]
-    assert results["checkpoints"] == [20, 40]
+    assert results["checkpoints"] == list(range(4, 41, 4))
     for task in results["tasks"]:
         assert len(task["rules"]) == 7
         assert "{mean:.2e} [{low:.2e}, {high:.2e}]".format(**task["lstd"]["final"]) in done.stdout

@@ -1,5 +1,6 @@
 """`lrpilot sim td`: the TD experiment against a service."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -68,8 +69,7 @@ MAX_CHECKPOINTS = 1000
 @click.option(
     "--every",
     type=click.IntRange(min=1),
-    default=1000,
-    help="Episodes between measurements of NEU.",
+    help="Episodes between measurements of NEU.  [default: 1000, or a tenth of a shorter run]",
 )
 @sim_options.seed_option
 @sim_options.out_option
@@ -83,7 +83,7 @@ def td(
     constants: tuple[str, ...],
     runs: int,
     episodes: int,
-    every: int,
+    every: int | None,
     seed: int,
     out: Path,
     workers: int | None,
@@ -97,6 +97,7 @@ def td(
 
     Every rate comes from the service at --address, or from a temporary one.
     """
+    every = every or min(1000, math.ceil(episodes / 10))
     if episodes > every * MAX_CHECKPOINTS:
         raise click.UsageError(f"--every must leave at most {MAX_CHECKPOINTS:,} measurements")
     needs_extra("sim")
