@@ -1,6 +1,9 @@
 """`lrpilot policy`: collect runs, learn a meta-policy from them, and list what a service has."""
 
+import contextlib
 import json
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,13 +15,23 @@ from lrpilot.cli.common import (
     json_option,
     print_json,
     progress,
+    service,
 )
-from lrpilot.cli.policy_train import train
+from lrpilot.cli.policy_train import out_option, train
 from lrpilot.cli.sim_pg import find_family, follower, update_rule_option
 from lrpilot.v1.addresses import DEFAULT_ADDRESS
 
 if TYPE_CHECKING:
     from lrpilot.v1.service_pb2 import PolicyInfo
+
+task_option = click.option(
+    "--task", required=True, help="navigation2d, minigolf, cartpole or halfcheetah."
+)
+runs_option = click.option(
+    "--runs",
+    type=click.IntRange(1, 1_000_000),
+    help="Runs to explore, each in a context of its own.  [default: 2000; halfcheetah: 600]",
+)
 
 
 @click.group(commands=[train])
@@ -27,13 +40,9 @@ def policy() -> None:
 
 
 @policy.command()
-@click.option("--task", required=True, help="navigation2d, minigolf, cartpole or halfcheetah.")
+@task_option
 @click.option("--name", help="The name to store the runs under.  [default: the task's]")
-@click.option(
-    "--runs",
-    type=click.IntRange(1, 1_000_000),
-    help="How many, each in a context of its own.  [default: 2000; halfcheetah: 600]",
-)
+@runs_option
 @update_rule_option
 @sim_options.seed_option
 @sim_options.worker_options
@@ -73,6 +82,24 @@ def collect(
             print_json({"name": name, "runs": runs, "transitions": transitions})
         else:
             console().print(f"Stored {runs:,} runs named {name!r}: {transitions:,} transitions.")
+
+
+@policy.command()
+@task_option
+@out_option
+@runs_option
+@sim_options.seed_option
+@json_option
+@click.pass_context
+def build(
+    context: click.Context, task: str, out: Path, runs: int | None, seed: int, as_json: bool
+) -> None:
+    """Collect and train in one go, on a temporary service. This makes the shipped policies."""
+    name = find_family(task).name
+    with service(None) as address:
+        with contextlib.redirect_stdout(sys.stderr):
+            context.invoke(collect, task=task, runs=runs, seed=seed, address=address)
+        context.invoke(train, name=name, out=out, address=address, as_json=as_json)
 
 
 @policy.command("list")

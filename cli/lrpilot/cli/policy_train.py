@@ -33,14 +33,28 @@ VALIDATED_ITERATIONS = 5
 SIMULATED = "lrpilot/"  # How the task label of the simulator's runs begins.
 
 
-@click.command()
-@click.option("--runs", "name", required=True, help="Learn from the explore runs of this name.")
-@click.option(
+def _writable_policy_file(_: click.Context, __: click.Parameter, out: Path) -> Path:
+    """Checked before the work, so that none is lost."""
+    if out.suffix != ".npz" or out.name.startswith("."):
+        raise click.BadParameter("a policy file is named NAME.npz")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise click.BadParameter(f"cannot write to {out.parent}")
+    return out
+
+
+out_option = click.option(
     "--out",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
+    callback=_writable_policy_file,
     help="The .npz file to write. A service with its folder as --policies serves it at once.",
 )
+
+
+@click.command()
+@click.option("--runs", "name", required=True, help="Learn from the explore runs of this name.")
+@out_option
 @click.option(
     "--recipe",
     type=click.Choice(["rich", "poster"]),
@@ -78,7 +92,6 @@ def train(
     **chosen_settings: Any,
 ) -> None:
     """Learn a meta-policy from stored runs, by double clipped fitted Q-iteration."""
-    _check_destination(out)
     if math.isnan(chosen_settings["discount"] or 0):
         raise click.BadParameter("it must be from 0 to 1", param_hint="--discount")
     needs_extra("fqi")
@@ -96,7 +109,7 @@ def train(
     provenance = {"run_name": name, "task": task, "created": created}
     rule = update_rule or labelled_rule or "unspecified"
     count = iterations or (VALIDATED_ITERATIONS if cohort else training.DEFAULT_ITERATION[recipe])
-    policy = _choose(training.train(data, settings, rule, provenance), count, cohort)
+    policy = _choose(training.Problem(data).policies(settings, rule, provenance), count, cohort)
 
     content = policy_file.write(policy, out)
     facts = policy.metadata.provenance
@@ -108,15 +121,6 @@ def train(
             f"Wrote {out} ({len(content) / 1e6:.1f} MB): iteration {facts['iteration']} of {count},"
             f" from {facts['transitions']:,} transitions of {facts['runs']:,} runs."
         )
-
-
-def _check_destination(out: Path) -> None:
-    """Before the work, so that none is lost."""
-    if out.suffix != ".npz" or out.name.startswith("."):
-        raise click.BadParameter("a policy file is named NAME.npz", param_hint="--out")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(out.parent, os.W_OK):
-        raise click.BadParameter(f"cannot write to {out.parent}", param_hint="--out")
 
 
 def _explore_runs(admin: "Admin", name: str) -> list["RunInfo"]:

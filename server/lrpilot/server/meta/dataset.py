@@ -43,6 +43,8 @@ class Dataset:
                 f" needs at least {MIN_TRANSITIONS} from {MIN_RUNS}, better some thousands. A"
                 " transition is two steps in a row, with a finite gradient and episode_return"
             )
+        if (self.returns[sources] == self.returns[sources + 1]).all():
+            raise InvalidError("episode_return never changes, so no step is better than another")
         # As complex numbers, the pairs sort far faster than as rows.
         choices = np.unique(self.steps[sources] + 1j * self.rates[sources + 1])
         if len(choices) == len(np.unique(self.steps[sources])):

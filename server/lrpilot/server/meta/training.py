@@ -1,7 +1,7 @@
 """From a data set to policies: the poster's recipe, or the rich one that is the default."""
 
-import importlib.metadata
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lrpilot.server.meta.dataset import Dataset
 from lrpilot.server.meta.features import RETURN
 from lrpilot.server.meta.fitting import Array, Settings, States, Transitions, iterate
+from lrpilot.server.meta.forest import Forests
 from lrpilot.server.meta.policy import FLOAT32_MAX, Metadata, Policy
 from lrpilot.server.meta.scores import Scores
 
@@ -29,54 +30,65 @@ def default_settings(data: Dataset) -> Settings:
     return Settings(discount=0.7, min_samples_leaf=leaf, baseline_leaf=6 * leaf)
 
 
-def train(
-    data: Dataset, settings: Settings, update_rule: str, provenance: dict[str, Any]
-) -> Iterator[Policy]:
-    """The policy after one iteration, after two, and so on without end."""
-    rich = data.layout.kind == "rich"
-    sources, scores, lowest = data.sources(), data.returns, -np.inf
-    if rich:
-        _, firsts = np.unique(data.runs[sources], return_index=True)
-        scale = Scores(data.returns, starts=data.returns[sources[firsts]])
-        scores, lowest = scale(data.returns), scale.diverged_below
-    usable = np.isfinite(data.states).all(axis=1) & (data.returns >= lowest)
-    sources = sources[usable[sources] & np.isfinite(scores[sources + 1])]
-    data.check_enough(sources)
+class Problem:
+    """The meta-MDP that a data set describes: rewards, candidate steps, and where it ends."""
 
-    rates = data.rates[sources + 1]
-    # Quantiles put the candidates where the data are, however the rates were drawn.
-    steps = np.unique(np.quantile(rates[rates > 0], np.linspace(0, 1, CANDIDATES)))
-    goes_on = usable[sources + 1] & ~(data.last[sources + 1] & rich)
-    transitions = Transitions(
-        _tame(data.states[sources]) if rich else data.states[sources],
-        np.interp(rates, steps, np.arange(len(steps))),
-        scores[sources + 1] - scores[sources],
-        goes_on,
-        data.states[sources[goes_on] + 1],
-    )
-    fence = _fence(data.states[usable])
-    if rich:
-        fence[RETURN, 0] = max(fence[RETURN, 0], lowest)
-    facts = {
-        **provenance,
-        "runs": len(np.unique(data.runs[sources])),
-        "transitions": len(sources),
-        "settings": msgspec.to_builtins(settings),
-        "versions": {
-            name: importlib.metadata.version(name) for name in ("lrpilot", "scikit-learn")
-        },
-    }
-    for iteration, q in enumerate(iterate(transitions, len(steps), settings), 1):
+    def __init__(self, data: Dataset) -> None:
+        rich = data.layout.kind == "rich"
+        sources, scores, lowest = data.sources(), data.returns, -np.inf
+        if rich:
+            _, firsts = np.unique(data.runs[sources], return_index=True)
+            scale = Scores(data.returns, starts=data.returns[sources[firsts]])
+            scores, lowest = scale(data.returns), scale.diverged_below
+        usable = np.isfinite(data.states).all(axis=1) & (data.returns >= lowest)
+        sources = sources[usable[sources] & np.isfinite(scores[sources + 1])]
+        data.check_enough(sources)
+
+        self.layout = data.layout
+        self.runs = len(np.unique(data.runs[sources]))
+        rates = data.rates[sources + 1]
+        # Quantiles put the candidates where the data are, however the rates were drawn.
+        self.steps = np.unique(np.quantile(rates[rates > 0], np.linspace(0, 1, CANDIDATES)))
+        # The poster's observation has no clock, so for it a run never ends.
+        goes_on = usable[sources + 1] & ~(data.last[sources + 1] & rich)
+        self.transitions = Transitions(
+            _tame(data.states[sources]) if rich else data.states[sources],
+            np.interp(rates, self.steps, np.arange(len(self.steps))),
+            scores[sources + 1] - scores[sources],
+            goes_on,
+            data.states[sources[goes_on] + 1],
+        )
+        self.fence = _fence(data.states[usable])
+        if rich:
+            self.fence[RETURN, 0] = max(self.fence[RETURN, 0], lowest)
+
+    def policies(
+        self, settings: Settings, update_rule: str, provenance: dict[str, Any]
+    ) -> Iterator[Policy]:
+        """The policy after one iteration, after two, and so on without end."""
+        facts = {
+            **provenance,
+            "runs": self.runs,
+            "transitions": len(self.transitions.rewards),
+            "settings": msgspec.to_builtins(settings),
+            "versions": {name: version(name) for name in ("lrpilot", "scikit-learn")},
+        }
+        for iteration, q in enumerate(iterate(self.transitions, len(self.steps), settings), 1):
+            yield self.policy(q.forests, settings, update_rule, {**facts, "iteration": iteration})
+
+    def policy(
+        self, forests: Forests, settings: Settings, update_rule: str, provenance: dict[str, Any]
+    ) -> Policy:
         metadata = Metadata(
             update_rule=update_rule,
-            observation=data.layout,
-            steps=steps.tolist(),
-            cautious_step=float(np.quantile(steps, CAUTIOUS_QUANTILE)),
+            observation=self.layout,
+            steps=self.steps.tolist(),
+            cautious_step=float(np.quantile(self.steps, CAUTIOUS_QUANTILE)),
             pessimism=settings.pessimism,
-            fence=[(low, high) for low, high in fence.tolist()],
-            provenance={**facts, "iteration": iteration},
+            fence=[(low, high) for low, high in self.fence.tolist()],
+            provenance=provenance,
         )
-        yield Policy(metadata, q.forests)
+        return Policy(metadata, forests)
 
 
 def _tame(states: States) -> NDArray[np.float32]:

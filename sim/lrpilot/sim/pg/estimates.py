@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.random import Generator
 
-from lrpilot.sim.pg.tasks.family import Array, Family
+from lrpilot.sim.pg.tasks.family import Array, Family, Lengths
 
 DISCOUNT = 0.99
 RIDGE = 1e-3  # Added to the Fisher matrix's diagonal.
@@ -39,13 +39,15 @@ def estimate(
     gradient = scores / (family.batch * family.sigma)
     fisher = moments / family.sigma**2 + RIDGE * np.eye(inputs)
     natural = np.linalg.solve(fisher, gradient.transpose(0, 2, 1)).transpose(0, 2, 1)
-    params, gradient, natural = (x.reshape(count, -1) for x in (weights, gradient, natural))
-    return Estimates(contexts, params, returns, gradient, natural, fisher)
+    params, plain, natural = (
+        np.reshape(x, (count, -1)).astype(float) for x in (weights, gradient, natural)
+    )
+    return Estimates(contexts, params, returns, plain, natural, fisher)
 
 
 @numba.njit(error_model="numpy")
 def _accumulate(
-    states: Array, noise: Array, rewards: Array, lengths: Array, scores: Array, moments: Array
+    states: Array, noise: Array, rewards: Array, lengths: Lengths, scores: Array, moments: Array
 ) -> float:
     """Return the mean discounted return, and fill in two statistics of φ = [s; 1].
 

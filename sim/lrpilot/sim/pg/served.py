@@ -82,6 +82,6 @@ def _train(
                 episode_return=seen.episode_return,
                 context=seen.context,
             )
-            return np.array(rates)[:, None] * cohort.direction(seen)
+            return np.asarray(np.array(rates)[:, None] * cohort.direction(seen))
 
         return ascend(cohort, rule)

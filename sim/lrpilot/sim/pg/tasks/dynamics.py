@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numpy.random import Generator
 
-from lrpilot.sim.pg.tasks.family import Array, Episodes, Family, Range
+from lrpilot.sim.pg.tasks.family import Array, Episodes, Family, Lengths, Range
 
 State = tuple[float, ...]
 
@@ -55,7 +55,7 @@ def _compile(dynamics: Dynamics) -> Callable[..., None]:
         states: Array,
         noise: Array,
         rewards: Array,
-        lengths: Array,
+        lengths: Lengths,
         context: Array,
         weights: Array,
         sigma: float,
@@ -114,6 +114,6 @@ class ContextualEnv(gymnasium.Env[Array, Array]):
         return self.state.copy(), float(reward), bool(ended), False, {}
 
 
-def _box(ranges: tuple[Range, ...]) -> gymnasium.spaces.Box:
+def _box(ranges: tuple[Range, ...]) -> gymnasium.Space[Any]:
     low, high = np.array(ranges, float).T
     return gymnasium.spaces.Box(low, high, dtype=np.float64)

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Lengths = NDArray[np.int64]
 Range = tuple[float, float]
 
 
@@ -18,7 +19,7 @@ class Episodes(NamedTuple):
     states: Array  # [time, episode, state]
     noise: Array  # ε: [time, episode, action]
     rewards: Array  # [time, episode]
-    lengths: NDArray[np.int64]  # [episode]
+    lengths: Lengths  # [episode]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,13 +48,13 @@ def roll_out(
     env.goal, env.np_random = context[0], rng
     length, batch = episodes.rewards.shape
     episodes.lengths[:] = length
-    rng.standard_normal(out=episodes.noise)
-    gain, offsets = weights[:, :-1], weights[:, -1] + sigma * episodes.noise
+    gain, bias = weights[:, :-1], weights[:, -1]
     for episode in range(batch):
         state, _ = env.reset()
-        for t in range(length):
+        episodes.noise[:, episode] = noise = rng.standard_normal((length, len(bias)))
+        for t, offset in enumerate(bias + sigma * noise):
             episodes.states[t, episode] = state
-            state, episodes.rewards[t, episode], *_ = env.step(gain @ state + offsets[t, episode])
+            state, episodes.rewards[t, episode], *_ = env.step(gain @ state + offset)
 
 
 FAMILY = Family(
