@@ -1,0 +1,43 @@
+"""`python -m benchmarks [CASE...]`: the product side by side with its floors and peers."""
+
+import pkgutil
+
+import click
+from rich.table import Table
+
+from lrpilot.cli.common import console, json_option, print_json
+
+CASES = {
+    "step": "service.latency:single_steps",
+    "long-run": "service.latency:long_run",
+    "batch": "service.latency:batches",
+    "in-process": "service.latency:in_process",
+    "postgres": "service.postgres:replica",
+    "fleet": "service.fleet:thousand_trainers",
+    "memory": "service.growth:memory_and_disk",
+    "resume": "service.growth:resume",
+    "outage": "service.outage:outages",
+    "start-up": "service.start_up:start_up",
+    "simulator": "simulator:rows",
+}
+
+
+@click.command(help=f"Measure these cases, by default all: {', '.join(CASES)}.")
+@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)), metavar="[CASE]...")
+@json_option
+def main(cases: tuple[str, ...], as_json: bool) -> None:
+    rows = []
+    for case in cases or CASES:
+        click.echo(f"measuring {case}", err=True)
+        rows += pkgutil.resolve_name(f"benchmarks.{CASES[case]}")()
+    if as_json:
+        print_json(rows)
+        return
+    table = Table("Case", "Measured", "Target", "Detail", box=None)
+    for row in rows:
+        table.add_row(row.case, row.measured(), row.verdict(), row.detail)
+    console().print(table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""A thousand trainers, each on a connection of its own, while Prometheus scrapes."""
+
+import contextlib
+import resource
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import lrpilot
+from benchmarks.row import Row
+from benchmarks.service.harness import cpu_seconds, megabytes, serving, start, wandering
+from lrpilot.remote import connection
+from tests.support import program
+from tests.support.server import Server
+
+TRAINERS = 1000
+THREADS = 50
+SCRAPE_SECONDS = 5
+WARM_UP_SECONDS = 7  # Prometheus takes five to begin.
+
+_, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
+
+
+@dataclass(frozen=True)
+class Load:
+    steps: int
+    median: float
+    p99: float
+    server_cpu: float  # Seconds a decision, scrapes included.
+
+    def __str__(self) -> str:
+        return f"median {self.median * 1e3:.2f} ms; server CPU {self.server_cpu * 1e6:.0f} µs a decision"
+
+
+def thousand_trainers() -> Iterator[Row]:
+    with serving() as server:
+        fleet = load(server, seconds=30)
+        yield Row("1,000 trainers, p99", fleet.p99 * 1e3, "ms", str(fleet), at_most=10)
+        yield Row("1,000 trainers, server memory", megabytes(server), "MB", at_most=250)
+
+
+def load(server: Server, seconds: int) -> Load:
+    """Each trainer steps once a second. A step's time counts from when it was due."""
+    # Runs in one process share a connection, unless their endpoints differ; this server ignores
+    # tokens. Watchdogs are slowed, as 2,000 of them in one process would be measured instead.
+    with mock.patch.multiple(connection, WATCH_SECONDS=5.0, PROBE_SECONDS=5.0):
+        runs = [start("auto", lrpilot.Endpoint(server.address, f"t{i}")) for i in range(TRAINERS)]
+    offsets = np.sort(np.random.default_rng(0).uniform(size=TRAINERS))
+
+    def train(thread: int, seconds: int, began: float) -> list[float]:
+        params, latencies = wandering(64), []
+        for second in range(seconds):
+            for run, offset in zip(runs[thread::THREADS], offsets[thread::THREADS], strict=True):
+                due = began + second + offset
+                time.sleep(max(0.0, due - time.perf_counter()))
+                run.step(params=next(params), episode_return=1.0)
+                latencies.append(time.perf_counter() - due)
+        return latencies
+
+    def train_all(seconds: int) -> list[float]:
+        began = time.perf_counter() + 0.2
+        with ThreadPoolExecutor(THREADS) as pool:
+            return np.concatenate(
+                list(pool.map(lambda t: train(t, seconds, began), range(THREADS)))
+            )
+
+    with _prometheus(server.metrics):
+        train_all(WARM_UP_SECONDS)
+        before = cpu_seconds([server.process.pid])
+        latencies = train_all(seconds)
+        cpu = (cpu_seconds([server.process.pid]) - before) / len(latencies)
+    steps = TRAINERS * (seconds + WARM_UP_SECONDS)
+    return Load(steps, *np.percentile(latencies, [50, 99]).tolist(), cpu)
+
+
+@contextlib.contextmanager
+def _prometheus(target: str) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "prometheus.yml")
+        config.write_text(
+            f"global: {{scrape_interval: {SCRAPE_SECONDS}s}}\n"
+            f"scrape_configs: [{{job_name: lrpilot, static_configs: [{{targets: ['{target}']}}]}}]\n"
+        )
+        options = [f"--config.file={config}", f"--storage.tsdb.path={folder}", "--log.level=error"]
+        command = [program("prometheus"), *options, "--web.listen-address=127.0.0.1:0"]
+        with subprocess.Popen(command) as prometheus:
+            try:
+                yield
+            finally:
+                prometheus.kill()
