@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 STUBS := proto/lrpilot/v1
 
-.PHONY: demo test lint stubs
+.PHONY: demo test lint bench stubs
 
 demo: $(VENV)/.sim
 	$(BIN)/lrpilot demo
@@ -15,7 +15,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@# The linter finds all five source folders only once lrpilot has been imported.
+	$(BIN)/python -c 'import lrpilot, importlinter.cli as linter; linter.lint_imports_command()'
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks
 
 # Stubs from this old compiler load on protobuf 4.25 and everything since. It needs Python 3.12
 # or older, and an environment of its own.
@@ -23,7 +27,7 @@ stubs: .venv-stubs/.ready
 	.venv-stubs/bin/python -m grpc_tools.protoc -I proto \
 		--python_out=proto --pyi_out=proto --grpc_python_out=proto $(STUBS)/service.proto
 
-$(VENV)/.sim $(VENV)/.dev: $(VENV)/.%: pyproject.toml
+$(VENV)/.sim $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

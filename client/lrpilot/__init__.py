@@ -3,7 +3,7 @@
 import pkgutil
 
 # The wire, server, simulator and command line live in sibling folders of a checkout.
-__path__ = pkgutil.extend_path(__path__, __name__)
+__path__[:] = pkgutil.extend_path(__path__, __name__)
 
 from lrpilot.batch import step_many
 from lrpilot.errors import (
