@@ -11,23 +11,9 @@ import pytest
 import lrpilot
 from lrpilot.admin import Admin
 from lrpilot.v1 import service_pb2 as pb
-from tests.support import cli, eventually, free_port, library, program
+from tests.support import ROOT, cli, eventually, free_port, library, program
 from tests.support.trainers import EVERY_CONTROLLER, settings, trainer_for, undisturbed
 from tests.support.wire import code, history, open_run, step, stored_rates
-
-HAPROXY = """
-defaults
-    mode http
-    timeout connect 1s
-    timeout client 1h
-    timeout server 1h
-    option redispatch 1
-listen lrpilot
-    bind {front} proto h2
-    balance roundrobin
-    server first {0} proto h2 check inter 200ms
-    server second {1} proto h2 check inter 200ms
-"""
 
 
 @pytest.fixture
@@ -37,11 +23,11 @@ def replicas(serve, postgres):
 
 
 @pytest.fixture
-def proxy(replicas, tmp_path):
+def proxy(replicas):
     front = f"127.0.0.1:{free_port()}"
-    config = tmp_path / "haproxy.cfg"
-    config.write_text(HAPROXY.format(*(replica.address for replica in replicas), front=front))
-    with subprocess.Popen([program("haproxy"), "-db", "-q", "-f", config]) as process:
+    addresses = {f"REPLICA_{n}": replica.address for n, replica in enumerate(replicas, 1)}
+    command = [program("haproxy"), "-q", "-f", ROOT / "deploy/haproxy.cfg"]
+    with subprocess.Popen(command, env={"PROXY_LISTEN": front, **addresses}) as process:
         try:
             with grpc.insecure_channel(front, [("grpc.enable_http_proxy", 0)]) as channel:
                 grpc.channel_ready_future(channel).result(30)

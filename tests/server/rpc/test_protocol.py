@@ -56,7 +56,8 @@ def test_the_same_observation_twice_at_once_advances_the_run_once(stub, address)
 
 
 def test_each_observation_gets_its_own_decision_or_error(stub):
-    good, slope = open_run(stub), open_run(stub, "slope", options={"sigma": "1"})
+    good = open_run(stub, "explore", options={"low": "0.1", "high": "1"})
+    slope = open_run(stub, "slope", options={"sigma": "1"})
     closed = open_run(stub)
     step(stub, closed, 1)
     stub.CloseRun(pb.CloseRunRequest(run_id=closed))
@@ -67,8 +68,8 @@ def test_each_observation_gets_its_own_decision_or_error(stub):
         pb.Observation(run_id=closed, step=2),
         pb.Observation(run_id=good, step=5, consecutive=True),
         pb.Observation(run_id=good, step=1, gradient=[0.0] * (limits.MAX_VECTOR + 1)),
-        pb.Observation(run_id=good, step=1, gradient=[0.0]),
-        pb.Observation(run_id=good, step=2, gradient=[0.0, 0.0]),
+        pb.Observation(run_id=good, step=1, gradient=[0.0], episode_return=0),
+        pb.Observation(run_id=good, step=2, gradient=[0.0, 0.0], episode_return=0),
     )
     expected = [
         (StatusCode.NOT_FOUND, "unknown run 'nobody'"),

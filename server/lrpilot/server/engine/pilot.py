@@ -75,7 +75,6 @@ class Pilot:
         """Fill in `decision` for a step later than the last. A refusal changes nothing."""
         proposal = self._observe(observation)
         self._decide(proposal, decision)
-        self.observation = observation.SerializeToString()
         self._bytes_to_snapshot -= len(self.observation) + len(self.decision)
         if self._bytes_to_snapshot <= 0:
             decision.snapshot = self.snapshot()
@@ -114,12 +113,13 @@ class Pilot:
         if observation.HasField("horizon"):
             horizon = observation.horizon
             check_horizon(type(self.controller), horizon)
-        lengths = self._vector_lengths
-        if observation.gradient or observation.params or observation.context:
+        lengths, serialised = self._vector_lengths, observation.SerializeToString()
+        if self.controller.vectors or len(serialised) > limits.MAX_VECTOR:
             lengths = self._check_vectors(observation)
 
         proposal = self.controller.update(observation, horizon)
         self.step, self.horizon, self._vector_lengths = step, horizon, lengths
+        self.observation = serialised
         if not math.isfinite(distance + observation.loss):
             proposal.diverging = True
         return proposal
@@ -147,7 +147,8 @@ class Pilot:
         decision.step = self.step
         decision.rate = self.rate = rate
         decision.reason = self.reason = reason
-        decision.anchor = proposal.anchor
+        if proposal.anchor:
+            decision.anchor = proposal.anchor
         phase = PHASE_LEARNING
         if proposal.settled_since:
             decision.settled_since = proposal.settled_since
@@ -171,7 +172,6 @@ class Pilot:
             if step > self.step:
                 self._observe(past.observation)
                 self._adopt(past.decision)
-                self.observation = past.observation.SerializeToString()
                 self._bytes_to_snapshot -= len(self.observation) + len(self.decision)
 
     def _adopt(self, decision: Decision) -> None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -37,6 +37,7 @@ class SqliteStore(Store):
             )
         except sqlite3.Error as error:
             raise self._failure(error) from error
+        self._cursor = self._db.cursor()
         # A commit survives the process's death; `maintain` makes it survive the machine's.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA wal_autocheckpoint = 8000")
@@ -82,35 +83,44 @@ class SqliteStore(Store):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        db = self._db
-        if db.in_transaction:
-            yield
-            return
         try:
-            with db:
-                db.execute("BEGIN IMMEDIATE")
+            with self._begin():
                 yield
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
     def append(self, appends: Sequence[Append], now: float) -> set[int]:
-        db, cohort_size = self._db, self.cohort_size
+        try:
+            with self._begin():
+                return self._write(appends, now)
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def _begin(self) -> AbstractContextManager[object]:
+        """What commits or rolls back on exit, unless an outer transaction will."""
+        if self._db.in_transaction:
+            return nullcontext()
+        self._cursor.execute("BEGIN IMMEDIATE")
+        return self._db
+
+    def _write(self, appends: Sequence[Append], now: float) -> set[int]:
+        execute, cohort_size = self._cursor.execute, self.cohort_size
         conflicts, rows = set(), []
-        with self.transaction():
-            execute = db.cursor().execute
-            for append in appends:
-                key = append.key
-                if not execute(_ADVANCE, (append.step, now, key, append.revision)).rowcount:
-                    conflicts.add(key)
-                    continue
-                for step, observation, decision in append.steps:
-                    rows.append((key // cohort_size, step, key, observation, decision, now))
-                if append.snapshot:
-                    execute(
-                        "UPDATE snapshots SET step = ?, snapshot = ? WHERE run = ?",
-                        (*append.snapshot, key),
-                    )
-            db.executemany("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", rows)
+        for append in appends:
+            key = append.key
+            if not execute(_ADVANCE, (append.step, now, key, append.revision)).rowcount:
+                conflicts.add(key)
+                continue
+            cohort = key // cohort_size
+            # sqlite3 binds a bytearray at once, but looks for an adapter for bytes.
+            for step, observation, decision in append.steps:
+                rows.append((cohort, step, key, bytearray(observation), bytearray(decision), now))
+            if append.snapshot:
+                execute(
+                    "UPDATE snapshots SET step = ?, snapshot = ? WHERE run = ?",
+                    (*append.snapshot, key),
+                )
+        self._cursor.executemany("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", rows)
         return conflicts
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
