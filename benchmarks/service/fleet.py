@@ -1,6 +1,7 @@
 """A thousand trainers, each on a connection of its own, while Prometheus scrapes."""
 
 import contextlib
+import json
 import resource
 import subprocess
 import tempfile
@@ -37,7 +38,8 @@ class Load:
     server_cpu: float  # Seconds a decision, scrapes included.
 
     def __str__(self) -> str:
-        return f"median {self.median * 1e3:.2f} ms; server CPU {self.server_cpu * 1e6:.0f} µs a decision"
+        cpu = f"server CPU {self.server_cpu * 1e6:.0f} µs a decision"
+        return f"median {self.median * 1e3:.2f} ms; {cpu}"
 
 
 def thousand_trainers() -> Iterator[Row]:
@@ -85,10 +87,9 @@ def load(server: Server, seconds: int) -> Load:
 def _prometheus(target: str) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "prometheus.yml")
-        config.write_text(
-            f"global: {{scrape_interval: {SCRAPE_SECONDS}s}}\n"
-            f"scrape_configs: [{{job_name: lrpilot, static_configs: [{{targets: ['{target}']}}]}}]\n"
-        )
+        job = {"job_name": "lrpilot", "static_configs": [{"targets": [target]}]}
+        every = {"scrape_interval": f"{SCRAPE_SECONDS}s"}
+        config.write_text(json.dumps({"global": every, "scrape_configs": [job]}))
         options = [f"--config.file={config}", f"--storage.tsdb.path={folder}", "--log.level=error"]
         command = [program("prometheus"), *options, "--web.listen-address=127.0.0.1:0"]
         with subprocess.Popen(command) as prometheus:

@@ -209,4 +209,4 @@ def test_a_forked_child_works_or_raises_and_leaves_the_parents_run_alone(address
     refusal, *rest = done.stdout.splitlines()
     assert "forked child" in refusal
     assert rest == ["0.5", "0 0.5 linear decay"]
-    assert (done.returncode, "lrpilot:" in done.stderr) == (0, False)
+    assert (done.returncode, done.stderr) == (0, "")

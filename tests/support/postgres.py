@@ -47,6 +47,13 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
+    def copy_database(self, url):
+        """The URL of a database restored from a dump of this one."""
+        copy = self.new_database()
+        dump = subprocess.run([program("pg_dump"), "-Fc", url], check=True, capture_output=True)
+        subprocess.run([program("pg_restore"), "-d", copy], input=dump.stdout, check=True)
+        return copy
+
     def _run(self, *command):
         subprocess.run(
             [*command, "-D", self._folder / "data"],

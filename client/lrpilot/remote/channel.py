@@ -1,6 +1,7 @@
 """One gRPC channel to a service, with a deadline on every message of a stream."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,7 @@ OUTAGE_CODES = {
     grpc.StatusCode.CANCELLED,
     grpc.StatusCode.UNKNOWN,
 }
-MAX_IDLE_STREAMS = 16
+MAX_IDLE_STREAMS = 128
 
 
 class _Stream:
@@ -119,6 +120,8 @@ class Channel:
 
 
 def _dial(endpoint: Endpoint) -> grpc.Channel:
+    # Or gRPC prints a line at every fork, such as a DataLoader's. It reads this on first use.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     # http_proxy would capture loopback addresses too.
     options = [*OPTIONS, ("grpc.enable_http_proxy", int(not is_loopback(endpoint.target)))]
     if not endpoint.uses_tls:
