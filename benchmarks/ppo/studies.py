@@ -26,5 +26,5 @@ class Study:
 
 STUDIES = {
     "tuned": Study({"Pendulum-v1": 40, "Acrobot-v1": 25}, (3e-5, 3e-4, 3e-3, 3e-2), seeds=5),
-    "unseen": Study({"HalfCheetah-v5": 80, "LunarLander-v3": 80}, (3e-5, 3e-4, 3e-2), seeds=4),
+    "unseen": Study({"HalfCheetah-v5": 80, "LunarLander-v3": 80}, (3e-5, 3e-4, 3e-2), seeds=3),
 }

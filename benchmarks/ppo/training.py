@@ -17,7 +17,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from lrpilot.integrations.sb3 import PilotCallback
-from lrpilot.server.controllers.auto import Auto
+from lrpilot.server.controllers.auto import by_kl
 
 ROLLOUT = 2048
 FINAL_SHARE = 0.1  # A run's score is the mean return of the episodes that end in this last part.
@@ -37,11 +37,10 @@ class Trial:
     shape: str = "wide"
 
     def path(self, cache: Path) -> Path:
-        """Results of `auto` go stale when its source changes."""
+        """Results of `auto` go stale when its rule for KL changes."""
         version = ""
         if self.controller == "auto":
-            files = sorted(Path(inspect.getfile(Auto)).parent.glob("*.py"))
-            version = "_" + hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:8]
+            version = "_" + hashlib.sha256(inspect.getsource(by_kl).encode()).hexdigest()[:8]
         return cache / f"{'_'.join(map(str, astuple(self)))}{version}.json"
 
 

@@ -1,6 +1,8 @@
 """What `PilotLR` reads from a PyTorch optimizer: its rates, its parameters and its updates."""
 
+import contextlib
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -8,6 +10,8 @@ from torch.optim import Optimizer
 
 from lrpilot.errors import InvalidInputError
 from lrpilot.values import scalar
+
+OPENING = "_lrpilot_opening"  # On the optimizer, and not in its saved state.
 
 
 def group_rates(optimizer: Optimizer, key: str = "lr") -> list[float]:
@@ -22,10 +26,31 @@ def set_group_rates(optimizer: Optimizer, rates: list[float]) -> None:
             group["lr"] = rate
 
 
-def has_trained(optimizer: Optimizer) -> bool:
-    """Schedulers set `_opt_called`. Adagrad has a state from the start, at step 0."""
+def start_rates(optimizer: Optimizer, *, resumed: bool) -> list[float]:
+    """A warm-up made first has lowered "lr" already; only training makes that the start."""
+    # Schedulers set `_opt_called`. Adagrad has a state from the start, at step 0.
     stepped = (float(state.get("step", 1)) for state in optimizer.state.values())
-    return hasattr(optimizer, "_opt_called") or any(stepped)
+    trained = resumed or hasattr(optimizer, "_opt_called") or any(stepped)
+    rates = _rates_before_opening(optimizer)
+    return rates if trained and any(rates) else group_rates(optimizer, "initial_lr")
+
+
+@contextlib.contextmanager
+def opening(optimizer: Optimizer) -> Iterator[None]:
+    """Around setting a run's first rates, which may be far under its start.
+
+    It first undoes those of an unused earlier run, as from a notebook cell that is run twice.
+    """
+    before = _rates_before_opening(optimizer)
+    set_group_rates(optimizer, before)
+    yield
+    vars(optimizer)[OPENING] = before, group_rates(optimizer)
+
+
+def _rates_before_opening(optimizer: Optimizer) -> list[float]:
+    rates = group_rates(optimizer)
+    before, after = vars(optimizer).get(OPENING, (rates, rates))
+    return list(before) if after == rates else rates
 
 
 def parameters(optimizer: Optimizer, count: int | None = None) -> list[Any]:

@@ -14,12 +14,14 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError
 from lrpilot.integrations.closing import close_with
+from lrpilot.integrations.groups import Groups
 from lrpilot.integrations.optimizer import (
     Updates,
     group_rates,
-    has_trained,
+    opening,
     parameters,
     set_group_rates,
+    start_rates,
 )
 from lrpilot.integrations.ranks import Ranks
 from lrpilot.run import Run, start
@@ -31,29 +33,12 @@ SIGNALS = frozenset(inspect.signature(Run.step).parameters) - {"self"}
 IDLE_CALLS_TO_WARN = 500  # Far more than a gradient scaler skips in a row.
 
 
-class _Tie(msgspec.Struct):
-    """One group's lr was `lr` when the run's rate was `rate`, and keeps that ratio."""
-
-    lr: float
-    rate: float
-    written: float  # If the group holds another lr, someone else has set it.
-
-    def lr_at(self, rate: float) -> float:
-        return rate if self.lr == self.rate else self.lr * (rate / self.rate)
-
-
-class _State(msgspec.Struct):
-    rate: float
-    reason: str
-    base_rate: float  # The rate that `base_lrs` go with.
-    tracked: int  # How many of the optimizer's parameters to report.
-    ties: list[_Tie] = []
-
-
 class _Saved(msgspec.Struct):
     format_version: int
     run: dict[str, Any] | None  # Only the leading rank has one.
-    state: _State
+    groups: Groups
+    reason: str
+    tracked: int
     last_epoch: int
     base_lrs: list[float]
     lrs: list[float]
@@ -85,11 +70,7 @@ class PilotLR(LRScheduler):
     ) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
-        # A warm-up made first has lowered "lr" already; only training makes that the start.
-        trained = last_epoch != -1 or has_trained(optimizer)
-        starts = group_rates(optimizer, "lr" if trained else "initial_lr")
-        if not any(starts):
-            starts = group_rates(optimizer, "initial_lr")
+        starts = start_rates(optimizer, resumed=last_epoch != -1)
         group = next((index for index, lr in enumerate(starts) if lr), 0)
         self._start_args = {"name": name, "rate": starts[group], **start_args}
         self._ranks = Ranks(distributed)
@@ -98,9 +79,11 @@ class PilotLR(LRScheduler):
         self._idle_calls = 0
         self._updates = Updates(optimizer, group)
         weakref.finalize(self, self._updates.hook.remove)
-        rate, reason = self._ranks.share(lambda: self._start(last_epoch + 1))
-        self._state = _State(rate, reason, starts[group], len(parameters(optimizer)))
-        super().__init__(optimizer, last_epoch)
+        rate, self._reason = self._ranks.share(lambda: self._start(last_epoch + 1))
+        self._groups = Groups(rate, starts[group], starts)
+        self._tracked = len(parameters(optimizer))  # How many of them to report.
+        with opening(optimizer):
+            super().__init__(optimizer, last_epoch)
 
     @property
     def run(self) -> Run | None:
@@ -110,7 +93,7 @@ class PilotLR(LRScheduler):
     @property
     def reason(self) -> str:
         """Why the rate is what it is."""
-        return self._state.reason
+        return self._reason
 
     def report(self, **signals: Any) -> None:
         """Hold keywords of `Run.step` for the next `step`, where other code makes that call."""
@@ -130,9 +113,8 @@ class PilotLR(LRScheduler):
         if not isinstance(epoch, numbers.Integral | None):
             raise InvalidInputError("name what you report, as in scheduler.step(loss=loss)")
         self.report(**signals)
-        state = self._state
         if self._step_count == 0:  # The constructor's call, which SequentialLR makes again.
-            state.ties = [_Tie(lr, state.base_rate, lr) for lr in group_rates(self.optimizer)]
+            self._groups.begin(self._lrs)
         elif epoch != 0:  # With 0, an older SequentialLR hands over.
             try:
                 decision = self._ranks.share(self._decide)
@@ -141,28 +123,29 @@ class PilotLR(LRScheduler):
             if decision is None:
                 self._note_last_lr()
                 return
-            state.ties = self._ties()
-            state.rate, state.reason = decision
+            rate, self._reason = decision
+            self._groups.move_to(rate, self._lrs)
         if epoch == 0:
             super().step(0)
-            return
-        super().step()
-        for tie, lr in zip(state.ties, group_rates(self.optimizer), strict=True):
-            tie.written = lr
+        else:
+            super().step()
+            self._groups.note_written(self._lrs)
 
     def get_lr(self) -> list[Any]:
         """The groups' rates under the latest decision. This never calls the service."""
-        return [tie.lr_at(self._state.rate) for tie in self._ties()]
+        return self._groups.wanted(self._lrs)
 
     def state_dict(self) -> dict[str, Any]:
         """Built-in types only. It calls neither the service nor other ranks."""
         saved = _Saved(
             FORMAT_VERSION,
             self._run.state_dict() if self._run else None,
-            self._state,
+            self._groups,
+            self._reason,
+            self._tracked,
             self.last_epoch,
             [float(lr) for lr in self.base_lrs],
-            group_rates(self.optimizer),
+            self._lrs,
             self._updates.rate,
         )
         state: dict[str, Any] = msgspec.to_builtins(saved)
@@ -179,18 +162,19 @@ class PilotLR(LRScheduler):
                 " A new run starts from its rate."
             )
             old = self._run
-            self._start_args["rate"] = saved.state.rate
+            self._start_args["rate"] = saved.groups.rate
             self._start(max(saved.last_epoch, 0))
             old.close()
-        state = self._state = saved.state
+        self._groups, self._reason, self._tracked = saved.groups, saved.reason, saved.tracked
         self.last_epoch, self.base_lrs = saved.last_epoch, list(saved.base_lrs)
         self._updates.rate, self._signals = saved.unreported_rate, {}
         set_group_rates(self.optimizer, saved.lrs)
         low, high = (self._start_args.get(bound) for bound in ("min_rate", "max_rate"))
-        bounded = float(min(max(state.rate, low or 0.0), high or math.inf))
-        if bounded != state.rate:  # The bounds are tighter than when it was saved.
-            state.ties, state.rate = self._ties(), bounded
+        bounded = float(min(max(saved.groups.rate, low or 0.0), high or math.inf))
+        if bounded != saved.groups.rate:  # The bounds are tighter than when it was saved.
+            self._groups.move_to(bounded, self._lrs)
             set_group_rates(self.optimizer, self.get_lr())
+            self._groups.note_written(self._lrs)
         self._note_last_lr()
 
     def close(self) -> None:
@@ -223,27 +207,21 @@ class PilotLR(LRScheduler):
             return None
         signals = {"applied_rate": self._updates.rate, **self._signals}
         own = "params" in signals or "distance" in signals
-        if self._state.tracked and not own:
-            signals["params"] = parameters(self.optimizer, self._state.tracked)
+        if self._tracked and not own:
+            signals["params"] = parameters(self.optimizer, self._tracked)
         self._run.step(**signals)
         self._updates.rate, self._idle_calls = None, 0
         if own:  # Two kinds of distance must not mix in one run.
-            self._state.tracked = 0
+            self._tracked = 0
         return self._run.rate, self._run.reason
 
-    def _ties(self) -> list[_Tie]:
-        """Fresh ones for groups that are new, or whose rate someone else has changed."""
-        ties, rate = self._state.ties, self._state.rate
-        return [
-            ties[index] if index < len(ties) and ties[index].written == lr else _Tie(lr, rate, lr)
-            for index, lr in enumerate(group_rates(self.optimizer))
-        ]
+    @property
+    def _lrs(self) -> list[float]:
+        return group_rates(self.optimizer)
 
     def _get_closed_form_lr(self) -> list[float]:
-        """SequentialLR hands over with this: back to the base rates, whatever came before."""
-        state = self._state
-        bases = group_rates(self.optimizer, "initial_lr")
-        return [_Tie(lr, state.base_rate, lr).lr_at(state.rate) for lr in bases]
+        """SequentialLR hands over with this."""
+        return self._groups.undisturbed(self._lrs)
 
     def _note_last_lr(self) -> None:
         lrs = (group["lr"] for group in self.optimizer.param_groups)

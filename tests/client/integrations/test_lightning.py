@@ -58,6 +58,7 @@ def test_lightning_trains_at_the_services_rates(
 ):
     module = Regression(interval, address)
     fit(module, tmp_path, 2, **options)
+    module.pilot.close()
     decisions = [batch // batches_a_decision for batch in range(2 * BATCHES)]
     assert module.rates == pytest.approx([0.1 * (1 - step / 20) for step in decisions])
     reported = [seen.loss for seen in observations(module.pilot.run.id)]

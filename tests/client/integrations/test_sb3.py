@@ -120,7 +120,7 @@ def test_a_missing_return_does_not_cut_the_rate():
 def test_the_rate_recovers_from_a_kl_spike(controller):
     with lrpilot.start(rate=1e-3, controller=controller) as run:
         rates = [run.step(kl=1e6 if step == 20 else 1e4 * run.rate**2) for step in range(40)]
-    assert rates[20] <= rates[19]
+    assert rates[20] < rates[19]
     assert rates[-1] > rates[19] / 2
 
 

@@ -117,6 +117,24 @@ def test_groups_keep_their_ratios_to_the_first_positive_rate(starts):
     assert next(filter(None, rates)) == scheduler.run.rate
 
 
+def test_a_rise_does_not_multiply_a_rate_that_another_scheduler_set_outright():
+    optimizer = optimizer_of(0.1)
+    outright = stock.LambdaLR(optimizer, lambda _: 1.0)
+    assert max(train(stock.ChainedScheduler([outright, PilotLR(optimizer)]), 10)) <= 0.1
+
+
+def test_a_group_added_while_the_run_opens_cautiously_does_not_overshoot():
+    scheduler = PilotLR(optimizer_of(0.1))
+    scheduler.optimizer.add_param_group({"params": [torch.ones(3)], "lr": 0.01})
+    assert train(scheduler, 10)[1::2] == pytest.approx([0.01] * 10)
+
+
+def test_a_scheduler_made_twice_starts_from_the_optimizers_rate():
+    optimizer = optimizer_of(0.1)
+    PilotLR(optimizer, max_rate=0.001)
+    assert train(linear(optimizer), 1) == [pytest.approx(0.099)]
+
+
 def test_going_back_to_a_checkpoint_repeats_the_rates(anywhere):
     scheduler = PilotLR(optimizer_of(1e-3), controller="kl", address=anywhere)
     kls = [0.01 * math.exp(2 * math.sin(step)) for step in range(80)]
@@ -221,6 +239,7 @@ def test_eight_calls_after_one_update_make_one_decision(address, observations):
     for _ in range(8):
         scheduler.step()
         assert scheduler.get_lr() == [pytest.approx(0.099)]
+    scheduler.close()
     assert len(observations(scheduler.run.id)) == scheduler.last_epoch == 1
 
 

@@ -56,7 +56,8 @@ def one_of_two_ranks(address, rank, folder):
         PilotLR(optimizer, controller="no such")
     except lrpilot.LrpilotError as error:
         seen["error"] = str(error)
-    seen["alone"] = PilotLR(optimizer, rate=1 + rank, distributed=False).run.rate
+    alone = PilotLR(optimizer, controller="constant", rate=1 + rank, distributed=False)
+    seen["alone"] = alone.run.rate
     dist.destroy_process_group()
     return seen
 
