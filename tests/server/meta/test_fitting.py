@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from lrpilot.server.meta.clipped_q import ClippedQ
 from lrpilot.server.meta.fitting import Settings, Transitions, iterate
 
 # A meta-MDP of three states. Step 0 stays put; step 1 moves on, and from state 2 ends the run.
@@ -28,7 +29,7 @@ def after(iterations, data, **settings):
 
 def table(q):
     baseline = q.baseline.predict(STATES)[:, None] if q.baseline else 0
-    return q.forests.values(STATES, 2, 0.75) + baseline
+    return ClippedQ(q.forests, 2, 0.75)(STATES) + baseline
 
 
 @pytest.mark.parametrize("baseline_leaf", [None, 10])

@@ -48,6 +48,15 @@ def with_metadata(**changes):
     return policy_file.encode(stump(**changes))
 
 
+def ladder(rungs):
+    """Two trees in which each node has a leaf on its left."""
+    size = 2 * rungs + 1
+    feature = np.tile([0, -1] * rungs + [-1], 2).astype(np.int16)
+    right = np.where(feature == 0, np.arange(2 * size) + 2, 0).astype(np.uint32)
+    roots = np.array([0, size], np.uint32)
+    return repacked(feature=feature, right=right, value=np.zeros(2 * size), roots=roots)
+
+
 BAD_FILES = {
     "empty": (lambda: b"", "truncated"),
     "truncated": (lambda: GOOD[: len(GOOD) // 2], "truncated"),
@@ -69,6 +78,7 @@ BAD_FILES = {
     "cycle": (lambda: altered("right", 4, 0), "cycle"),
     "loop": (lambda: altered("right", 4, 4), "cycle"),
     "shared child": (lambda: altered("right", 1, 4), "do not form trees"),
+    "too deep": (lambda: ladder(1001), "over 1000 levels"),
     "unknown feature": (lambda: altered("feature", 0, 5), "feature's index"),
     "negative feature": (lambda: altered("feature", 0, -3), "feature's index"),
     "NaN leaf": (lambda: altered("value", 2, math.nan), "NaN"),

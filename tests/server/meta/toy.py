@@ -34,7 +34,8 @@ def stump(poor=0.4, good=0.2, **changes):
         provenance={},
     )
     arrays = {key: changes.pop(key) for key in list(changes) if hasattr(forests, key)}
-    policy = Policy(metadata, dataclasses.replace(forests, **arrays))
+    policy = Policy(metadata, forests)  # Changes come after, since they may make it invalid.
+    policy.forests = dataclasses.replace(forests, **arrays)
     policy.metadata = msgspec.structs.replace(metadata, **changes)
     return policy
 

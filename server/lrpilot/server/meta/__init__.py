@@ -2,5 +2,5 @@
 
 Training:  stored runs → dataset → training → policy_file
 Serving:   policy_file → library → policy → the fqi controller
-Both see a trainer through `features`, and both value steps with `forest`.
+Both see a trainer through `features`, and both value steps with `clipped_q`.
 """

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
+from lrpilot.server.meta.clipped_q import ClippedQ
 from lrpilot.server.meta.forest import Forests
 from lrpilot.server.meta.walk import WALK
 
@@ -51,9 +52,10 @@ class QFunction(NamedTuple):
 
     def best_values(self, states: States, candidates: int, pessimism: float) -> Array:
         """maxₕ of the clipped Q, by the code that serves the policy."""
+        clipped = ClippedQ(self.forests, candidates, pessimism)
 
         def best(rows: States) -> Array:
-            values: Array = self.forests.values(rows, candidates, pessimism).max(axis=1)
+            values: Array = clipped(rows).max(axis=1)
             return values if self.baseline is None else values + self.baseline.predict(rows)
 
         jobs = [states[i : i + ROWS_PER_JOB] for i in range(0, len(states), ROWS_PER_JOB)]

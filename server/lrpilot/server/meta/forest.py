@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lrpilot.server.meta.walk import LEAF, STEP, WALK
+# Values of a node's `feature` that are not an index into the state.
+LEAF = -1
+STEP = -2
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Forests:
         leaf, step = right < 0, feature == regressors[0].n_features_in_ - 1
         # Inputs are float32 and places are whole, so rounding a threshold down changes no
         # comparison, and the file compresses far better.
-        threshold = np.where(step, np.floor(threshold), _round_down_to_float32(threshold))
+        threshold = np.where(step, np.floor(threshold), round_down_to_float32(threshold))
         return Forests(
             np.select([leaf, step], [LEAF, STEP], feature).astype(np.int16),
             np.where(leaf, 0, right + np.repeat(roots, sizes)).astype(np.uint32),
@@ -43,15 +45,8 @@ class Forests:
             roots.astype(np.uint32),
         )
 
-    def values(
-        self, states: NDArray[np.float32], candidates: int, pessimism: float
-    ) -> NDArray[np.float64]:
-        """The clipped Q of each state (rows) and candidate step (columns)."""
-        q = np.empty((len(states), candidates))
-        WALK.run(self.feature, self.right, self.value, self.roots, pessimism, states, q)
-        return q
 
-
-def _round_down_to_float32(values: NDArray[np.float64]) -> NDArray[np.float32]:
-    nearest = values.astype(np.float32)
-    return np.where(nearest > values, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+def round_down_to_float32(values: NDArray[np.float64]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        nearest = values.astype(np.float32)
+        return np.where(nearest > values, np.nextafter(nearest, np.float32(-np.inf)), nearest)

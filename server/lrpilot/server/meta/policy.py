@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from lrpilot.server.meta.clipped_q import ClippedQ
 from lrpilot.server.meta.features import Layout
 from lrpilot.server.meta.forest import Forests
 
@@ -36,6 +37,7 @@ class Policy:
     def __init__(self, metadata: Metadata, forests: Forests) -> None:
         self.metadata = metadata
         self.forests = forests
+        self._q = ClippedQ(forests, len(metadata.steps), metadata.pessimism)
         self._spans = [((low + high) / 2, (high - low) / 2) for low, high in metadata.fence]
 
     def novelty(self, features: list[float]) -> float:
@@ -47,6 +49,4 @@ class Policy:
 
     def best_step(self, features: list[float]) -> float:
         """The candidate with the highest clipped Q; the smallest, if several tie."""
-        steps = self.metadata.steps
-        state = np.array([features], np.float32)
-        return steps[self.forests.values(state, len(steps), self.metadata.pessimism).argmax()]
+        return self.metadata.steps[self._q(np.array([features], np.float32)).argmax()]

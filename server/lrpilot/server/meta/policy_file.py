@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrpilot.server.meta.features import MAX_FEATURES
-from lrpilot.server.meta.forest import Forests
+from lrpilot.server.meta.forest import LEAF, STEP, Forests
 from lrpilot.server.meta.policy import FORMAT, VERSION, Metadata, Policy
-from lrpilot.server.meta.walk import LEAF, STEP
 from lrpilot.server.refusals import InvalidError
 
 MAX_BYTES = 32 * 2**20  # Of the file, and of its arrays unpacked: over ten times a usual policy.
@@ -74,9 +73,9 @@ def decode(content: bytes, name: str) -> Policy:
         forests = Forests(**{key: _vector(arrays, key, kind) for key, kind in FOREST_TYPES.items()})
         _check_trees(forests)
         _check_tests(forests, metadata)
+        return Policy(metadata, forests)
     except InvalidError as fault:
         raise _refusal(name, str(fault)) from None
-    return Policy(metadata, forests)
 
 
 def _refusal(name: str, cause: str) -> InvalidError:

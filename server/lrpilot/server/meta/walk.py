@@ -1,8 +1,11 @@
 """The hot loop of inference and training: the value of every candidate step in every state.
 
-Each tree is walked once with the whole interval of candidates, which divides at nodes that test
-the step. It is plain Python that Numba can compile. Until the compiled form is ready, the
-interpreter runs the same source with the same results, so nobody waits for the compiler.
+Each tree is walked once for all candidates: a node that tests the step leads to both children,
+and each leaf answers for an interval of candidates. The trees advance together, a level at a time
+and without branching, because a processor cannot predict their tests.
+
+It is plain Python that Numba can compile. Until the compiled form is ready, the interpreter runs
+the same source with the same results, so nobody waits for the compiler.
 """
 
 import threading
@@ -12,16 +15,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Values of a node's `feature` that are not an index into the state.
-LEAF = -1
-STEP = -2
-
-SIGNATURE = "void(i2[::1], u4[::1], f8[::1], u4[::1], f8, f4[:, ::1], f8[:, ::1])"
+# `next` holds the child for a feature up to the threshold, then the one for a feature above it.
+# `fan` is how many to visit. It is 0 at a leaf, whose `next` holds its range of slots instead:
+# a slot is one tree's answer for one candidate.
+NODE = np.dtype([("threshold", "f4"), ("feature", "u2"), ("fan", "u2"), ("next", "u4", 2)])
 
 
 def walk(
-    feature: NDArray[np.int16],
-    right: NDArray[np.uint32],
+    nodes: NDArray[Any],
     value: NDArray[np.float64],
     roots: NDArray[np.uint32],
     pessimism: float,
@@ -30,38 +31,39 @@ def walk(
 ) -> None:
     """Set q[row, step] to λ·min(Q₁, Q₂) + (1 − λ)·max(Q₁, Q₂), where λ is `pessimism`."""
     candidates, trees = q.shape[1], len(roots) // 2
+    slots = np.empty(len(roots) * candidates)
+    # No two nodes in a list share a slot. Entries are written ahead, and kept by counting them.
+    level = np.empty(len(slots) + 2, np.uint32)
+    below, leaves = np.empty_like(level), np.empty_like(level)
     sums = np.empty((2, candidates))
-    waiting = np.empty((candidates, 2), np.int64)
     for row in range(len(states)):
         state = states[row]
-        sums[:] = 0
-        for tree in range(2 * trees):
-            total = sums[tree // trees]
-            node, low, high, depth = np.int64(roots[tree]), 0, candidates, 0
-            while True:
-                tested = feature[node]
-                if tested >= 0:
-                    node = node + 1 if state[tested] <= value[node] else np.int64(right[node])
-                elif tested == STEP:
-                    cut = int(value[node]) + 1
-                    if cut <= low:
-                        node = np.int64(right[node])
-                    else:
-                        if cut < high:
-                            waiting[depth, 0], waiting[depth, 1] = right[node], high
-                            depth, high = depth + 1, cut
-                        node += 1
-                else:
-                    leaf = value[node]
-                    for i in range(np.uint64(low), np.uint64(high)):
-                        total[i] += leaf
-                    if depth == 0:
-                        break
-                    depth -= 1
-                    node, low, high = waiting[depth, 0], high, waiting[depth, 1]
-        for i in range(candidates):
-            first, second = sums[0, i] / trees, sums[1, i] / trees
-            q[row, i] = pessimism * min(first, second) + (1 - pessimism) * max(first, second)
+        for tree in range(len(roots)):
+            level[tree] = roots[tree]
+        count, found = len(roots), 0
+        while count:
+            kept = 0
+            for i in range(count):
+                node = nodes[level[i]]
+                children, fan = node["next"], int(node["fan"])
+                below[kept] = children[int(state[node["feature"]] > node["threshold"])]
+                below[kept + 1] = children[1]
+                kept += fan
+                leaves[found] = level[i]
+                found += fan == 0
+            level, below, count = below, level, kept
+        for i in range(found):
+            span, answer = nodes[leaves[i]]["next"], value[leaves[i]]
+            slots[span[0] : span[1]] = answer
+        # Trees are added in scikit-learn's order, so that sums and ties are exactly its own.
+        for forest in range(2):
+            total = sums[forest]
+            total[:] = 0
+            for tree in range(forest * trees, (forest + 1) * trees):
+                total += slots[tree * candidates : (tree + 1) * candidates]
+        for step in range(candidates):
+            first, second = sums[0, step] / trees, sums[1, step] / trees
+            q[row, step] = pessimism * min(first, second) + (1 - pessimism) * max(first, second)
 
 
 class Walk:
@@ -77,9 +79,12 @@ class Walk:
         with self._lock:
             if self.run is walk:
                 import numba
+                from numba import f4, f8, u4
 
+                nodes = numba.from_dtype(NODE)[::1]
+                signature = (nodes, f8[::1], u4[::1], f8, f4[:, ::1], f8[:, ::1])
                 # No cache on disk: it would save under a second, and may not be writable.
-                self.run = numba.njit(SIGNATURE, nogil=True)(walk)
+                self.run = numba.njit([signature], nogil=True, error_model="numpy")(walk)
 
     def compile_in_background(self) -> None:
         if not self._started:

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import ExtraTreesRegressor
 
+from lrpilot.server.meta.clipped_q import ClippedQ
 from lrpilot.server.meta.forest import Forests
 from lrpilot.server.meta.walk import WALK, Walk
 
@@ -39,7 +40,7 @@ def predicted(regressors, state, pessimism):
 def test_every_value_is_scikit_learns_to_the_last_bit(seed, leaf, tied, pessimism):
     regressors = fitted(seed, leaf, tied)
     states = np.random.default_rng(seed + 1).normal(size=(5, 3)).astype(np.float32)
-    ours = Forests.from_sklearn(regressors).values(states, CANDIDATES, pessimism)
+    ours = ClippedQ(Forests.from_sklearn(regressors), CANDIDATES, pessimism)(states)
     assert ours.tolist() == [predicted(regressors, s, pessimism).tolist() for s in states]
 
 
@@ -51,13 +52,13 @@ def test_states_on_either_side_of_a_threshold_go_where_scikit_learn_sends_them()
             nearest = np.float32(threshold)
             for value in (np.nextafter(nearest, -np.inf), nearest, np.nextafter(nearest, np.inf)):
                 state = np.where(np.arange(3) == feature, value, 0).astype(np.float32)
-                ours = forests.values(state[None], CANDIDATES, 0.75)[0]
+                ours = ClippedQ(forests, CANDIDATES, 0.75)(state[None])[0]
                 assert ours.tolist() == predicted(regressors, state, 0.75).tolist()
 
 
 def test_the_interpreter_gives_the_compiled_results(monkeypatch):
     forests = Forests.from_sklearn(fitted(0, leaf=2))
     states = np.random.default_rng(1).normal(size=(20, 3)).astype(np.float32)
-    compiled = forests.values(states, CANDIDATES, 0.75)
-    monkeypatch.setattr("lrpilot.server.meta.forest.WALK", Walk())
-    assert forests.values(states, CANDIDATES, 0.75).tolist() == compiled.tolist()
+    compiled = ClippedQ(forests, CANDIDATES, 0.75)(states)
+    monkeypatch.setattr("lrpilot.server.meta.clipped_q.WALK", Walk())
+    assert ClippedQ(forests, CANDIDATES, 0.75)(states).tolist() == compiled.tolist()
