@@ -13,22 +13,23 @@ from lrpilot.v1.service_pb2 import Observation
 
 BLOCKS = 40  # In a horizon.
 MIN_BLOCK = 20
+# In a shorter run, a step is likely a whole epoch: too long to catch a divergence in time.
+MIN_HORIZON = 500
 GROWTH = 1.6  # Over a block, a little at each step, so that instability sets in slowly.
 MAX_BOOST = 300.0
 RAISE_UNTIL = 0.6  # A share of the horizon.
 
-NEW_LOW = 2.0  # Standard errors. A new low pays for CREDIT blocks of growth.
+NEW_LOW = 1.6  # Standard errors. A new low pays for CREDIT blocks of growth.
 CREDIT = 3
 RISE = 3.0  # Standard errors.
 # A network trains best where the rate adds some noise to its loss. So much is allowed: the
 # lesser of these shares of the best loss, and of the progress so far.
 SLACK_OF_LOSS, SLACK_OF_PROGRESS = 0.5, 0.03
-BACK_OFF = 2.0
-SLOWING = 0.5  # After each back-off, growth goes on at this share of its pace.
+RISE_BACK_OFF, SPIKE_BACK_OFF = 2.0, 1.3  # These divide the boost, and the pace of its growth.
 STRIKES = 3  # A rise that outlasts this many back-offs is not the rate's doing.
 
 # One loss over SPIKE times the best, plus SPIKE_NOISE deviations, means instability.
-SPIKE, SPIKE_NOISE = 2.0, 5.0
+SPIKE, SPIKE_NOISE = 1.5, 4.0
 BRAKE = 30.0  # With momentum, a mild cut does not stop a divergence that has begun.
 RELEASE = 1.15
 
@@ -84,7 +85,7 @@ class ByLoss(msgspec.Struct):
         block, size = self.block, max(MIN_BLOCK, horizon // BLOCKS)
         if self.raised and loss > SPIKE * self.best + SPIKE_NOISE * self.noise:
             if step >= self.calm_from:
-                self._back_off()
+                self._back_off(SPIKE_BACK_OFF)
                 self.calm_from, self.brake = step + size, 1 / BRAKE
             elif loss > 2 * self.last:
                 self.brake = 1 / BRAKE
@@ -113,7 +114,7 @@ class ByLoss(msgspec.Struct):
             if not self.raised or self.strikes > STRIKES:
                 self.distrust()
             elif step >= self.calm_from:
-                self._back_off()
+                self._back_off(RISE_BACK_OFF)
             return
         self.strikes = 0
         if mean < self.low - NEW_LOW * error:
@@ -125,7 +126,7 @@ class ByLoss(msgspec.Struct):
             self.credit -= 1
             self.growth, self.raised = GROWTH ** (self.pace / block.count), True
 
-    def _back_off(self) -> None:
-        self.boost = max(1.0, self.boost / BACK_OFF)
+    def _back_off(self, factor: float) -> None:
+        self.boost = max(1.0, self.boost / factor)
         self.growth, self.credit = 1.0, 0
-        self.pace *= SLOWING
+        self.pace /= factor

@@ -5,10 +5,9 @@ import math
 import msgspec
 
 from lrpilot.server.controllers.auto.by_kl import ByKL
-from lrpilot.server.controllers.auto.by_loss import ByLoss
+from lrpilot.server.controllers.auto.by_loss import MIN_HORIZON, ByLoss
 from lrpilot.server.controllers.auto.by_motion import ByMotion
 from lrpilot.server.controllers.auto.guard import Guard
-from lrpilot.server.controllers.auto.stretch import Stretch
 from lrpilot.server.controllers.base import Controller, Options, Proposal, State
 from lrpilot.v1.service_pb2 import Observation
 
@@ -84,7 +83,7 @@ class Auto(Controller[Options, AutoState]):
         elif step <= OPENING_STEPS and observation.HasField("distance") and _is_long(horizon):
             proposal = self.first()
             proposal.rate *= OPENING_GROWTH**step
-        elif state.loss and horizon:
+        elif state.loss and horizon >= MIN_HORIZON:
             proposal = state.loss.update(observation, horizon, start, self.setup)
             if state.loss.raised:
                 cooldown = LONG_COOLDOWN
@@ -109,7 +108,7 @@ class Auto(Controller[Options, AutoState]):
             if observation.HasField("start_norm") and _is_long(horizon):
                 near = ZERO_STEPS * self._opening * state.guard.top_speed
                 if observation.start_norm <= max(near, ZERO_SHARE * observation.distance):
-                    state.motion = ByMotion(state.rate, Stretch(1, observation.step))
+                    state.motion = ByMotion.starting_from(state.rate, observation.step)
             if state.loss is None and observation.HasField("loss"):
                 state.loss = ByLoss()
             if state.loss and observation.HasField("episode_return"):

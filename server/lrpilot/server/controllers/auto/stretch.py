@@ -5,16 +5,24 @@ units. It is n after n equal moves in a line, about 1 for a random walk, and fal
 once a restoring force holds the parameters in place.
 """
 
+import math
+
 import msgspec
 
 from lrpilot.v1.service_pb2 import Observation
 
 FIRST_CHECK = 4  # Moves. Each later check comes after twice as many.
+# A path is smooth, as under momentum, if R stays over SMOOTH a move for SMOOTH_MOVES.
+SMOOTH, SMOOTH_MOVES = 0.4, 16
 
 
 class Stretch(msgspec.Struct):
     anchor: int
     began: int  # The step before its first move.
+    ratio: float = 1.0  # R at the latest check, of this stretch or an earlier one.
+    lowest: float = math.inf  # Of R, at this stretch's checks.
+    longest: float = 0.0  # Move.
+    smooth: bool = True
     moves: int = 0
     next_check: int = FIRST_CHECK
     path: float = 0.0  # Σs²
@@ -22,25 +30,32 @@ class Stretch(msgspec.Struct):
     distances: float = 0.0
     paths: float = 0.0
 
-    def covers(self, observation: Observation) -> bool:
-        """Whether its distance was measured from this stretch's anchor."""
-        if observation.anchor == self.anchor:
-            return True
-        return observation.step > self.began and not observation.HasField("anchor")
-
-    def add(self, moved: float, distance: float) -> float | None:
-        """R, if this move completes a check."""
-        self.moves += 1
+    def add(self, observation: Observation) -> bool:
+        """True if this observation completes a check."""
+        moved = observation.moved
+        if not moved:  # As before a first, rare reward.
+            return False
+        if observation.anchor != self.anchor and (
+            observation.HasField("anchor") or observation.step == self.began
+        ):
+            return False
+        distance = observation.distance
+        self.moves = moves = self.moves + 1
+        if moved > self.longest:
+            self.longest = moved
         self.path += moved * moved
         self.paths += self.path
         self.distances += distance * distance
-        if self.moves < self.next_check:
-            return None
-        distances, paths = self.distances, self.paths
+        if moves < self.next_check:
+            return False
+        # Squares can overflow or vanish. R = 1 is evidence of nothing.
+        self.ratio = min(self.distances / self.paths, moves) if 0 < self.paths < 1e300 else 1.0
+        self.lowest = min(self.lowest, self.ratio)
+        if moves <= SMOOTH_MOVES and self.ratio <= SMOOTH * moves:
+            self.smooth = False
         self.distances = self.paths = 0.0
         self.next_check *= 2
-        # Squares can overflow or vanish. R = 1 is evidence of nothing.
-        return min(distances / paths, self.moves) if 0 < paths < 1e300 else 1.0
+        return True
 
     def following(self, step: int) -> "Stretch":
-        return Stretch(self.anchor + 1, step)
+        return Stretch(self.anchor + 1, step, self.ratio)

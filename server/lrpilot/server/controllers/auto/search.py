@@ -1,0 +1,103 @@
+"""Finds a linear learner's peak rate from verdicts on stretches of its path.
+
+A path that drifts calls for a higher rate. When one is held in place, the steps that this took,
+times the rate, give the learner's `memory`, which hardly depends on the rate. The peak rate is
+the one that forgets in PEAK_LAG steps. A random walk in few dimensions gives either verdict by
+chance, so only streaks count.
+"""
+
+import math
+
+import msgspec
+
+from lrpilot.server.controllers.auto.stretch import FIRST_CHECK, SMOOTH_MOVES, Stretch
+
+# Levels of R; see `Stretch`.
+HELD = 0.5
+FREE = 0.85  # Nothing pulls back yet: enough to climb to the start rate, but not past it.
+DRIFTING = 1.3
+CLEARLY_DRIFTING = 2.5  # This needs no second verdict.
+MOMENTUM = 30.0  # Momentum of 0.9 alone gives up to 19, so a smooth path must pass this.
+STRAIGHT, LINE = 0.62, 0.71  # R for each move made. Equal moves in a line give 0.75 or more.
+
+TOP_RATE = 0.3  # For raising. A table with rare visits shows no restoring force until too late.
+PEAK_LAG = 10.0
+LIKELY, CERTAIN = 3, 10  # Streaks of "held" that steer the rate, and that end the search.
+MEMORY_VERDICTS = 12
+DOUBT = 5  # What one drifting stretch takes off that streak.
+LONG = 1.5  # What each doubling of a stretch's length takes off the streak needed.
+LONE = 0.99  # A move that is this share of the path, such as a rare reward's, pins R at 1.
+# Factors on the rate.
+STEP, SMALL_STEP, NUDGE = 2.0, 1.6, 1.2
+MAX_APPROACH = 1.4  # Towards the peak, once that has been measured.
+
+
+class Search(msgspec.Struct):
+    peak: float
+    memory: float = 0.0
+    held: int = 0  # The streak.
+    drifted: bool = False  # The last verdict.
+    first_speed: float = 0.0
+
+    def judge(self, stretch: Stretch, step: int, applied_rate: float, start: float) -> bool:
+        """Act on a stretch's latest check. False if the stretch should go on."""
+        ratio = stretch.ratio
+        if factor := self._climb(stretch, applied_rate, start):
+            if not self.held:
+                self.peak = min(self.peak * factor, start)
+            self.held = 0
+            return True
+        if stretch.moves == FIRST_CHECK:
+            return False
+        if ratio > (MOMENTUM if stretch.smooth else DRIFTING):
+            factor = self._drifting(stretch)
+        elif ratio < HELD:
+            # R falls as 1 / lag from here on, and a check's mean lag is 3/4 of its stretch.
+            lag = 0.75 * (step - stretch.began) * max(ratio / HELD, 0.01)
+            factor = self._held(applied_rate * lag, start)
+        else:
+            return stretch.longest > LONE * math.sqrt(stretch.path)
+        self.peak = min(self.peak * factor, max(TOP_RATE, start))
+        return True
+
+    def is_over(self, stretch: Stretch, share_left: float) -> bool:
+        """Long stretches give chance fewer tries, and a late mistake costs less."""
+        needed = CERTAIN * share_left - LONG * math.log2(stretch.moves / (2 * FIRST_CHECK))
+        return self.held >= max(needed, 1)
+
+    def _climb(self, stretch: Stretch, applied_rate: float, start: float) -> float | None:
+        """The factor on the way up to the start rate, which needs only a lack of resistance."""
+        if self.held >= LIKELY or self.peak >= start:
+            return None
+        ratio, moves = stretch.ratio, stretch.moves
+        speed = math.sqrt(stretch.path / moves) / applied_rate
+        self.first_speed = self.first_speed or speed
+        if ratio > STRAIGHT * moves:
+            return STEP**2 if ratio > LINE * moves else STEP
+        if speed > self.first_speed / 2:
+            return STEP if ratio > FREE else None
+        # The speed has dropped, so what drift is left may be hiding a restoring force.
+        if moves >= SMOOTH_MOVES and stretch.lowest > FREE:
+            return SMALL_STEP
+        return None
+
+    def _drifting(self, stretch: Stretch) -> float:
+        was_held, again = self.held >= LIKELY, self.drifted
+        self.held, self.drifted = max(0, min(self.held, CERTAIN) - DOUBT), True
+        if was_held:
+            return NUDGE
+        if not again and stretch.ratio < CLEARLY_DRIFTING:
+            return 1.0
+        if stretch.ratio > MOMENTUM:
+            return STEP**2
+        return STEP if stretch.moves >= SMOOTH_MOVES else SMALL_STEP
+
+    def _held(self, memory: float, start: float) -> float:
+        self.held, self.drifted = self.held + 1, False
+        weight = 1 / min(self.held, MEMORY_VERDICTS)  # Of a geometric mean.
+        self.memory = self.memory ** (1 - weight) * memory**weight
+        wanted = math.sqrt(self.memory / PEAK_LAG / self.peak)
+        if self.held >= LIKELY:
+            return min(max(wanted, 1 / STEP), MAX_APPROACH)
+        # Take back a raise that may have been chance, unless the rate is plainly still low.
+        return 1.0 if wanted > MAX_APPROACH else min(max(start / self.peak, 1 / SMALL_STEP), 1.0)
