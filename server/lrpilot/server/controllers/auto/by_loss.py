@@ -12,15 +12,16 @@ from lrpilot.server.controllers.base import Proposal, Setup
 from lrpilot.v1.service_pb2 import Observation
 
 BLOCKS = 40  # In a horizon.
-MIN_BLOCK = 20
-# In a shorter run, a step is likely a whole epoch: too long to catch a divergence in time.
-MIN_HORIZON = 500
+MIN_BLOCK = 20  # Losses.
+# With fewer losses in a run, each likely spans many updates: too many to catch a divergence.
+MIN_LOSSES = 500
 GROWTH = 1.6  # Over a block, a little at each step, so that instability sets in slowly.
 MAX_BOOST = 300.0
 RAISE_UNTIL = 0.6  # A share of the horizon.
 
-NEW_LOW = 1.6  # Standard errors. A new low pays for CREDIT blocks of growth.
-CREDIT = 3
+# In standard errors. The first is looked for again and again, so chance must be ruled out.
+FIRST_LOW, NEW_LOW = 3.5, 1.6
+CREDIT = 3  # Blocks of growth that a new low pays for.
 RISE = 3.0  # Standard errors.
 # A network trains best where the rate adds some noise to its loss. So much is allowed: the
 # lesser of these shares of the best loss, and of the progress so far.
@@ -35,6 +36,7 @@ RELEASE = 1.15
 
 
 class Block(msgspec.Struct):
+    began: int = 0  # The step before its first.
     count: int = 0
     total: float = 0.0
     jitter: float = 0.0  # Σ |change from the last loss|, which a trend hardly affects.
@@ -94,8 +96,8 @@ class ByLoss(msgspec.Struct):
         self.last = loss
         block.total += loss
         block.count += 1
-        if block.count >= size:
-            self.block = Block()
+        if block.count >= MIN_BLOCK and step >= block.began + size:
+            self.block = Block(step)
             self._judge(block, step, horizon)
 
     def _judge(self, block: Block, step: int, horizon: int) -> None:
@@ -117,12 +119,13 @@ class ByLoss(msgspec.Struct):
                 self._back_off(RISE_BACK_OFF)
             return
         self.strikes = 0
-        if mean < self.low - NEW_LOW * error:
+        if mean < self.low - (NEW_LOW if self.raised else FIRST_LOW) * error:
             self.low, self.credit = mean, CREDIT
         if mean < self.best:
             self.best, self.noise = mean, noise
         self.growth = 1.0
-        if self.credit and step < RAISE_UNTIL * horizon:
+        often = block.count * horizon >= MIN_LOSSES * (step - block.began)
+        if self.credit and often and step < RAISE_UNTIL * horizon:
             self.credit -= 1
             self.growth, self.raised = GROWTH ** (self.pace / block.count), True
 

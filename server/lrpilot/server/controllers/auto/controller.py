@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from lrpilot.server.controllers.auto.by_kl import ByKL
-from lrpilot.server.controllers.auto.by_loss import MIN_HORIZON, ByLoss
+from lrpilot.server.controllers.auto.by_loss import ByLoss
 from lrpilot.server.controllers.auto.by_motion import ByMotion
 from lrpilot.server.controllers.auto.guard import Guard
 from lrpilot.server.controllers.base import Controller, Options, Proposal, State
@@ -83,7 +83,7 @@ class Auto(Controller[Options, AutoState]):
         elif step <= OPENING_STEPS and observation.HasField("distance") and _is_long(horizon):
             proposal = self.first()
             proposal.rate *= OPENING_GROWTH**step
-        elif state.loss and horizon >= MIN_HORIZON:
+        elif state.loss and horizon:
             proposal = state.loss.update(observation, horizon, start, self.setup)
             if state.loss.raised:
                 cooldown = LONG_COOLDOWN

@@ -21,6 +21,7 @@ MOMENTUM = 30.0  # Momentum of 0.9 alone gives up to 19, so a smooth path must p
 STRAIGHT, LINE = 0.62, 0.71  # R for each move made. Equal moves in a line give 0.75 or more.
 
 TOP_RATE = 0.3  # For raising. A table with rare visits shows no restoring force until too late.
+UNTESTED = 10.0  # How far the rate may be raised over the one that the trainer applies.
 PEAK_LAG = 10.0
 LIKELY, CERTAIN = 3, 10  # Streaks of "held" that steer the rate, and that end the search.
 MEMORY_VERDICTS = 12
@@ -57,7 +58,8 @@ class Search(msgspec.Struct):
             factor = self._held(applied_rate * lag, start)
         else:
             return stretch.longest > LONE * math.sqrt(stretch.path)
-        self.peak = min(self.peak * factor, max(TOP_RATE, start))
+        top = max(start, min(TOP_RATE, applied_rate * UNTESTED))
+        self.peak = min(self.peak * factor, max(top, self.peak))
         return True
 
     def is_over(self, stretch: Stretch, share_left: float) -> bool:

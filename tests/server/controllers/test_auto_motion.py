@@ -1,0 +1,110 @@
+"""`auto` for a linear learner that reports its parameters."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import lrpilot
+from lrpilot.sim.td.learners import td_episode
+from lrpilot.sim.td.tasks import TASKS
+
+STEPS = 2000
+
+
+def estimate(run, targets, first=0.0):
+    """Track the mean of noisy targets, five of them a step. Returns the path and the rates."""
+    theta, path, rates = np.full(targets.shape[-1], first), [], []
+    for batch in targets:
+        for target in batch:
+            theta = theta + run.rate * (target - theta)
+        path.append(theta)
+        rates.append(run.step(params=theta))
+    return np.array(path), np.array(rates)
+
+
+def noisy_targets(steps=STEPS, seed=0):
+    return 3 + np.random.default_rng(seed).normal(size=(steps, 5, 40))
+
+
+def error(theta):
+    return np.sqrt(np.mean((theta - 3) ** 2))
+
+
+LIMIT = 1 / np.sqrt(5 * STEPS)  # The error of the mean of all the targets.
+
+
+@pytest.mark.parametrize("start", [0.0005, 0.02, 5.0])
+@pytest.mark.parametrize(("horizon", "within"), [(STEPS, 2), (None, 3.5)])
+def test_from_any_start_it_ends_near_the_statistical_limit(start, horizon, within):
+    path, _ = estimate(lrpilot.start(rate=start, horizon=horizon), noisy_targets())
+    assert error(path[-1]) < within * LIMIT
+
+
+def test_the_average_is_the_mean_since_it_settled_and_is_nearer_the_limit():
+    run = lrpilot.start(rate=0.0005, horizon=STEPS, average=True)
+    path, _ = estimate(run, noisy_targets())
+    assert run.average == pytest.approx(path[run.decision.settled_since - 1 :].mean(axis=0))
+    assert error(run.average) < 1.3 * LIMIT
+
+
+@pytest.mark.parametrize("scale", [2.0**-30, -(2.0**30)])
+def test_the_scale_of_the_rewards_changes_nothing(scale):
+    plain, scaled = (
+        estimate(lrpilot.start(rate=0.01, horizon=500), noisy_targets(500) * s) for s in (1, scale)
+    )
+    assert np.array_equal(plain[1], scaled[1])
+
+
+def test_a_small_random_start_counts_as_zero():
+    path, _ = estimate(lrpilot.start(rate=0.0005, horizon=STEPS), noisy_targets(), first=0.01)
+    assert error(path[-1]) < 2 * LIMIT
+
+
+def test_a_target_that_moves_lifts_the_rate_again():
+    targets = noisy_targets(8000)
+    targets[6000:] += 1
+    path, rates = estimate(lrpilot.start(rate=0.01), targets)
+    assert rates[6000:].max() > 10 * rates[5999]
+    assert error(path[-1] - 1) < 0.05
+
+
+def test_the_wait_for_a_first_reward_changes_only_when_the_search_begins():
+    targets = noisy_targets(100)
+    _, at_once = estimate(lrpilot.start(rate=5.0, params=np.zeros(40)), targets)
+    _, late = estimate(
+        lrpilot.start(rate=5.0, params=np.zeros(40)), np.r_[np.zeros((150, 5, 40)), targets]
+    )
+    assert set(late[:150]) == {5 / 256}
+    assert late.max() < 2 * at_once.max() < 2
+
+
+def test_a_noisy_walk_in_two_dimensions_is_not_mistaken_for_settling():
+    """As a policy gradient's: the drift is far under the noise, and nothing pulls back."""
+    shares = []
+    for seed in range(20):
+        run, theta, total = lrpilot.start(rate=0.01, horizon=600), np.zeros(2), 0.0
+        for gradient in np.random.default_rng(seed).normal(0.1, 1, (600, 2)):
+            theta = theta + run.rate * gradient
+            total += run.step(params=theta)
+        shares.append(total / (600 * 0.01))
+    assert np.quantile(shares, 0.2) > 0.5  # A decay from early on would leave under 0.2.
+
+
+def test_momentum_alone_is_no_reason_to_raise_the_rate():
+    run, theta, velocity, rates = lrpilot.start(rate=1e-3), np.zeros(200), 0.0, []
+    for gradient in np.random.default_rng(0).normal(size=(1500, 200)):
+        velocity = 0.9 * velocity + gradient
+        theta = theta + run.rate * velocity
+        rates.append(run.step(params=theta))
+    assert max(rates) == 1e-3
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_start_that_would_diverge_at_once_is_never_reached(seed):
+    theta = np.zeros((1, 64))
+    run = lrpilot.start(rate=0.5, horizon=10_000)
+    for episode in islice(TASKS["Pendulum"].episodes(np.random.default_rng(seed)), 200):
+        td_episode(theta, np.array([run.rate]), *episode)
+        run.step(params=theta)
+        assert abs(theta).max() < 200  # No value is beyond 17 / (1 − 0.95) = 340.
