@@ -2,8 +2,8 @@
 
     python -m benchmarks.run_commands
 
-Each store has many short runs with a million steps in all (or a tenth or a hundredth of that),
-and one run that is as long by itself. Filling the largest takes about a minute.
+Each store has that many short runs, and one run with as many steps as all of those together.
+Filling the large one takes about a minute.
 """
 
 import itertools
@@ -32,7 +32,7 @@ subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 COMMANDS = {
-    "--help": [],
+    "list --help": [],
     "list": [],
     "list --all": [],
     "list --all --json": [],
@@ -114,7 +114,7 @@ def _measure(arguments, address, folder):
 
 
 @click.command(help=__doc__)
-@click.option("--runs", "sizes", multiple=True, default=(100, 1000, 10_000), show_default=True)
+@click.option("--runs", "sizes", multiple=True, default=(100, 10_000), show_default=True)
 def main(sizes):
     results = []
     for runs in sizes:
