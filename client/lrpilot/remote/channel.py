@@ -29,6 +29,7 @@ OUTAGE_CODES = {
     grpc.StatusCode.UNKNOWN,
 }
 MAX_IDLE_STREAMS = 128
+ADVICE = "check the address and TLS settings, and that the service is up"
 
 
 class _Stream:
@@ -111,9 +112,11 @@ class Channel:
         if code not in OUTAGE_CODES:
             return from_status(code.value[0], details)
         if code in (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED):
-            details = "no answer in time"
+            details = f"no answer in time; {ADVICE}"
         elif "Connection refused" in details:
             details = "connection refused; start `lrpilot serve`, or correct the address"
+        elif details.startswith(("failed to connect", "DNS resolution", "errors resolving")):
+            details = f"{details.rpartition('last error: ')[2][:200]}; {ADVICE}"
         return UnavailableError(
             f"the lrpilot service at {self._endpoint.target} is unavailable: {details}"
         )
