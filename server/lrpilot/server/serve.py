@@ -49,7 +49,7 @@ OnReady = Callable[[str, str | None], None]
 
 
 def serve(settings: Settings, on_ready: OnReady) -> None:
-    """Serve until SIGINT or SIGTERM. `on_ready` gets the gRPC and metrics addresses as bound."""
+    """Serve until SIGINT or SIGTERM, then end the process. `on_ready` gets the bound addresses."""
     sys.setswitchinterval(SWITCH_SECONDS)
     # It warns of each idle stream that a shutdown ends, which is routine.
     logging.getLogger("grpc._cython.cygrpc").setLevel(logging.ERROR)
@@ -98,12 +98,12 @@ async def _serve(settings: Settings, on_ready: OnReady) -> None:
     upkeep.cancel()
     await store_health.servicer.enter_graceful_shutdown()
     await server.stop(DRAIN_SECONDS)
-    try:
+    with contextlib.suppress(TimeoutError):  # Nothing acknowledged depends on a clean close.
         async with asyncio.timeout(CLOSE_SECONDS):
             await loop.run_in_executor(reader, read_store.close)
             await dispatcher.call(store.close)
-    except TimeoutError:
-        os._exit(0)  # A thread is stuck in the database. Nothing acknowledged depends on it.
+    # A thread may be stuck in the database, or compiling, which crashes a normal exit.
+    os._exit(0)
 
 
 def _listen(server: grpc.aio.Server, settings: Settings) -> str:
