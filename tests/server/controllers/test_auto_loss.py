@@ -60,8 +60,16 @@ def test_a_spike_after_a_raise_brakes_hard_and_briefly():
     assert raised / 2 < [run.step(loss=1 / t) for t in range(401, 430)][-1] < raised
 
 
-@pytest.mark.parametrize(("every", "raised"), [(3, True), (10, False)])
+@pytest.mark.parametrize(("every", "raised"), [(1, True), (10, False)])
 def test_it_raises_only_with_enough_losses_to_catch_a_divergence(every, raised):
     run = lrpilot.start(rate=1e-3, horizon=STEPS)
     rates = [run.step(loss=None if t % every else 1 / t) for t in range(1, STEPS)]
     assert max(rates) > 1e-2 if raised else max(rates) == 1e-3
+
+
+def test_a_loss_that_jumps_with_each_rollout_is_not_followed_down():
+    """As PPO's, minibatch by minibatch: the critic improves while the policy may be wrecked."""
+    noise = np.random.default_rng(0).normal(1, 0.02, 8000)
+    run = lrpilot.start(rate=3e-4, horizon=8000)
+    losses = [0.999**t * (1.3 - t % 320 / 1000) * noise[t] for t in range(8000)]
+    assert max(run.step(loss=loss) for loss in losses) == 3e-4

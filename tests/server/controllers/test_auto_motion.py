@@ -108,3 +108,13 @@ def test_a_start_that_would_diverge_at_once_is_never_reached(seed):
         td_episode(theta, np.array([run.rate]), *episode)
         run.step(params=theta)
         assert abs(theta).max() < 200  # No value is beyond 17 / (1 − 0.95) = 340.
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_updates_that_grow_as_episodes_lengthen_get_no_raise_and_no_decay(seed):
+    run, theta, rates = lrpilot.start(rate=0.002), np.zeros(2), []
+    for t, gradient in enumerate(np.random.default_rng(seed).normal(0.15, 1, (6000, 2))):
+        theta = theta + run.rate * gradient * min(1 + t / 20, 30)
+        rates.append(run.step(params=theta))
+    assert max(rates) <= 0.004
+    assert np.mean(rates[-1000:]) > 0.001

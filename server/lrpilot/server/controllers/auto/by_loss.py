@@ -8,16 +8,18 @@ import math
 
 import msgspec
 
+from lrpilot.server.controllers.auto.jumps import Jumps
 from lrpilot.server.controllers.base import Proposal, Setup
 from lrpilot.v1.service_pb2 import Observation
 
 BLOCKS = 40  # In a horizon.
 MIN_BLOCK = 20  # Losses.
 # With fewer losses in a run, each likely spans many updates: too many to catch a divergence.
-MIN_LOSSES = 500
+MIN_LOSSES = 1000
 GROWTH = 1.6  # Over a block, a little at each step, so that instability sets in slowly.
 MAX_BOOST = 300.0
 RAISE_UNTIL = 0.6  # A share of the horizon.
+PROBATION = 4.0  # Under this boost, a jump of the loss ends all raising.
 
 # In standard errors. The first is looked for again and again, so chance must be ruled out.
 FIRST_LOW, NEW_LOW = 3.5, 1.6
@@ -53,6 +55,7 @@ class ByLoss(msgspec.Struct):
     strikes: int = 0
     calm_from: int = 0  # The step at which the last spike has been paid for.
     last: float = 0.0
+    jumps: Jumps = msgspec.field(default_factory=Jumps)
     block: Block = msgspec.field(default_factory=Block)
     # Means of blocks: the first, the latest, the lowest and the last clear low.
     first: float = 0.0
@@ -85,6 +88,8 @@ class ByLoss(msgspec.Struct):
 
     def _take(self, loss: float, step: int, horizon: int) -> None:
         block, size = self.block, max(MIN_BLOCK, horizon // BLOCKS)
+        if self.pace and self.boost < PROBATION and self.jumps.add(loss):
+            self.pace, self.growth = 0.0, 1.0
         if self.raised and loss > SPIKE * self.best + SPIKE_NOISE * self.noise:
             if step >= self.calm_from:
                 self._back_off(SPIKE_BACK_OFF)
@@ -125,7 +130,7 @@ class ByLoss(msgspec.Struct):
             self.best, self.noise = mean, noise
         self.growth = 1.0
         often = block.count * horizon >= MIN_LOSSES * (step - block.began)
-        if self.credit and often and step < RAISE_UNTIL * horizon:
+        if self.credit and self.pace and often and step < RAISE_UNTIL * horizon:
             self.credit -= 1
             self.growth, self.raised = GROWTH ** (self.pace / block.count), True
 

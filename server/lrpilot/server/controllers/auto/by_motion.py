@@ -12,12 +12,13 @@ from lrpilot.server.controllers.base import Proposal, Setup
 from lrpilot.v1.service_pb2 import Observation
 
 ASSUMED_HORIZON = 6000  # Without one, the decay lasts this long and then goes on as 1/t.
+LONGEST_SEARCH = 4000  # Without one, a single verdict ends the search from this step on.
 LEAP_CUT = 4.0
 # Moves, before a stretch with no verdict is dropped for a longer one: it may hold the jolt of
 # the last change of rate, which would pass for a long memory.
 PATIENCE = 64
-MOVING_AGAIN = 6.0  # R that undoes the share REWIND of the decay so far.
-REWIND = 0.3
+# R over MOVING_AGAIN keeps only the share STILL_SETTLED / R of the decay so far.
+MOVING_AGAIN, STILL_SETTLED, MIN_KEPT = 6.0, 4.0, 0.2
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -72,7 +73,7 @@ class ByMotion(msgspec.Struct):
     def _search(self, observation: Observation, horizon: int, start: float, shape: Shape) -> None:
         step, search, stretch = observation.step, self.search, self.stretch
         if search.judge(stretch, step, observation.applied_rate or search.peak, start):
-            share_left = 1 - step / horizon if horizon else 1.0
+            share_left = 1 - step / (horizon or LONGEST_SEARCH)
             due = step >= shape.begins * (horizon or ASSUMED_HORIZON)
             if due and search.is_over(stretch, share_left):
                 self.decay_from = step
@@ -89,7 +90,8 @@ class ByMotion(msgspec.Struct):
         if stretch.moves <= SMOOTH_MOVES:
             return
         if stretch.ratio > (MOMENTUM if stretch.smooth else MOVING_AGAIN):
-            self.decay_from += int((step - self.decay_from) * REWIND)
+            kept = max(STILL_SETTLED / stretch.ratio, MIN_KEPT)
+            self.decay_from += int((step - self.decay_from) * (1 - kept))
             self.settled_since = 0
         elif stretch.moves < step / 8:
             return

@@ -10,6 +10,7 @@ import math
 
 import msgspec
 
+from lrpilot.server.controllers.auto.pace import Pace
 from lrpilot.server.controllers.auto.stretch import FIRST_CHECK, SMOOTH_MOVES, Stretch
 
 # Levels of R; see `Stretch`.
@@ -17,6 +18,7 @@ HELD = 0.5
 FREE = 0.85  # Nothing pulls back yet: enough to climb to the start rate, but not past it.
 DRIFTING = 1.3
 CLEARLY_DRIFTING = 2.5  # This needs no second verdict.
+PLAIN_DRIFT = 4.0  # The level for a learner that shows no sign yet of converging.
 MOMENTUM = 30.0  # Momentum of 0.9 alone gives up to 19, so a smooth path must pass this.
 STRAIGHT, LINE = 0.62, 0.71  # R for each move made. Equal moves in a line give 0.75 or more.
 
@@ -24,10 +26,9 @@ TOP_RATE = 0.3  # For raising. A table with rare visits shows no restoring force
 UNTESTED = 10.0  # How far the rate may be raised over the one that the trainer applies.
 PEAK_LAG = 10.0
 LIKELY, CERTAIN = 3, 10  # Streaks of "held" that steer the rate, and that end the search.
-MEMORY_VERDICTS = 12
+MEMORY_SAMPLES = 12
 DOUBT = 5  # What one drifting stretch takes off that streak.
 LONG = 1.5  # What each doubling of a stretch's length takes off the streak needed.
-LONE = 0.99  # A move that is this share of the path, such as a rare reward's, pins R at 1.
 # Factors on the rate.
 STEP, SMALL_STEP, NUDGE = 2.0, 1.6, 1.2
 MAX_APPROACH = 1.4  # Towards the peak, once that has been measured.
@@ -36,47 +37,50 @@ MAX_APPROACH = 1.4  # Towards the peak, once that has been measured.
 class Search(msgspec.Struct):
     peak: float
     memory: float = 0.0
+    samples: int = 0  # Of the memory.
     held: int = 0  # The streak.
+    held_moves: int = 0  # In its latest stretch.
     drifted: bool = False  # The last verdict.
-    first_speed: float = 0.0
+    pace: Pace = msgspec.field(default_factory=Pace)
 
     def judge(self, stretch: Stretch, step: int, applied_rate: float, start: float) -> bool:
         """Act on a stretch's latest check. False if the stretch should go on."""
-        ratio = stretch.ratio
-        if factor := self._climb(stretch, applied_rate, start):
+        ratio, pace = stretch.ratio, self.pace
+        pace.measure(stretch, applied_rate)
+        if factor := self._climb(stretch, start):
             if not self.held:
                 self.peak = min(self.peak * factor, start)
             self.held = 0
             return True
         if stretch.moves == FIRST_CHECK:
             return False
-        if ratio > (MOMENTUM if stretch.smooth else DRIFTING):
+        bar = DRIFTING if pace.has_slowed or pace.has_grown else PLAIN_DRIFT
+        if ratio > (MOMENTUM if stretch.smooth else bar):
             factor = self._drifting(stretch)
         elif ratio < HELD:
             # R falls as 1 / lag from here on, and a check's mean lag is 3/4 of its stretch.
             lag = 0.75 * (step - stretch.began) * max(ratio / HELD, 0.01)
+            self.held_moves = stretch.moves
             factor = self._held(applied_rate * lag, start)
         else:
-            return stretch.longest > LONE * math.sqrt(stretch.path)
-        top = max(start, min(TOP_RATE, applied_rate * UNTESTED))
+            return stretch.has_lone_move()  # That pins R at 1.
+        top = start if pace.has_grown else max(start, min(TOP_RATE, applied_rate * UNTESTED))
         self.peak = min(self.peak * factor, max(top, self.peak))
         return True
 
     def is_over(self, stretch: Stretch, share_left: float) -> bool:
         """Long stretches give chance fewer tries, and a late mistake costs less."""
         needed = CERTAIN * share_left - LONG * math.log2(stretch.moves / (2 * FIRST_CHECK))
-        return self.held >= max(needed, 1)
+        return self.held >= max(needed, 1) and not self.pace.has_grown
 
-    def _climb(self, stretch: Stretch, applied_rate: float, start: float) -> float | None:
+    def _climb(self, stretch: Stretch, start: float) -> float | None:
         """The factor on the way up to the start rate, which needs only a lack of resistance."""
         if self.held >= LIKELY or self.peak >= start:
             return None
         ratio, moves = stretch.ratio, stretch.moves
-        speed = math.sqrt(stretch.path / moves) / applied_rate
-        self.first_speed = self.first_speed or speed
         if ratio > STRAIGHT * moves:
             return STEP**2 if ratio > LINE * moves else STEP
-        if speed > self.first_speed / 2:
+        if not self.pace.has_slowed:
             return STEP if ratio > FREE else None
         # The speed has dropped, so what drift is left may be hiding a restoring force.
         if moves >= SMOOTH_MOVES and stretch.lowest > FREE:
@@ -85,7 +89,11 @@ class Search(msgspec.Struct):
 
     def _drifting(self, stretch: Stretch) -> float:
         was_held, again = self.held >= LIKELY, self.drifted
-        self.held, self.drifted = max(0, min(self.held, CERTAIN) - DOUBT), True
+        self.drifted = True
+        if self.held:
+            self.memory *= NUDGE
+        if 2 * stretch.moves >= self.held_moves:  # A brief drift does not refute a long hold.
+            self.held = max(0, min(self.held, CERTAIN) - DOUBT)
         if was_held:
             return NUDGE
         if not again and stretch.ratio < CLEARLY_DRIFTING:
@@ -96,7 +104,8 @@ class Search(msgspec.Struct):
 
     def _held(self, memory: float, start: float) -> float:
         self.held, self.drifted = self.held + 1, False
-        weight = 1 / min(self.held, MEMORY_VERDICTS)  # Of a geometric mean.
+        self.samples += 1
+        weight = 1 / min(self.samples, MEMORY_SAMPLES)  # Of a geometric mean.
         self.memory = self.memory ** (1 - weight) * memory**weight
         wanted = math.sqrt(self.memory / PEAK_LAG / self.peak)
         if self.held >= LIKELY:

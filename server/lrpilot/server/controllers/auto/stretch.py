@@ -14,6 +14,7 @@ from lrpilot.v1.service_pb2 import Observation
 FIRST_CHECK = 4  # Moves. Each later check comes after twice as many.
 # A path is smooth, as under momentum, if R stays over SMOOTH a move for SMOOTH_MOVES.
 SMOOTH, SMOOTH_MOVES = 0.4, 16
+LONE = 0.99  # Of √Σs².
 
 
 class Stretch(msgspec.Struct):
@@ -56,6 +57,10 @@ class Stretch(msgspec.Struct):
         self.distances = self.paths = 0.0
         self.next_check *= 2
         return True
+
+    def has_lone_move(self) -> bool:
+        """Whether one move, such as a rare reward's, dwarfs all the others."""
+        return self.moves > FIRST_CHECK and self.longest > LONE * math.sqrt(self.path)
 
     def following(self, step: int) -> "Stretch":
         return Stretch(self.anchor + 1, step, self.ratio)

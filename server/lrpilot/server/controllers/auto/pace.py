@@ -1,0 +1,31 @@
+"""Whether a learner's updates are shrinking, as TD's do, or growing, as a policy gradient's do.
+
+Growing updates mean that no fixed point is near. A higher rate may then wreck the policy, and a
+decay would starve it.
+"""
+
+import math
+
+import msgspec
+
+from lrpilot.server.controllers.auto.stretch import Stretch
+
+FIRST_CHECKS = 4  # These set the speed that later ones are compared with.
+CHANGE = 2.0
+
+
+class Pace(msgspec.Struct):
+    checks: int = 0
+    first_speed: float = 0.0  # Distance moved in a step, for each unit of rate.
+    has_slowed: bool = False
+    has_grown: bool = False
+
+    def measure(self, stretch: Stretch, applied_rate: float) -> None:
+        speed = math.sqrt(stretch.path / stretch.moves) / applied_rate
+        self.checks += 1
+        if self.checks <= FIRST_CHECKS:
+            self.first_speed += (speed - self.first_speed) / self.checks
+        if stretch.has_lone_move():  # A reward that the first checks were too early to see.
+            self.first_speed = max(self.first_speed, speed)
+        self.has_slowed = speed <= self.first_speed / CHANGE
+        self.has_grown = speed >= self.first_speed * CHANGE
