@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from lrpilot.cli import sim_options, sim_td
+from lrpilot.cli import sim_options, sim_pg, sim_td
 from lrpilot.cli.common import json_option, needs_extra, print_json, service
 
 # Few runs, but each of full length, since that is what the constants were tuned for.
@@ -27,12 +27,14 @@ def demo(out: Path, as_json: bool) -> None:
         Contest(replace(task, test_ratio=TD_TEST_RATIO), rules)
         for task, rules in make_contests(sim_td.PAPER_TASKS, sim_td.ALL_RULES, ["tuned"])
     ]
-    pool = sim_options.make_workers(None, None)
+    pool = sim_options.make_workers(len(contests), None)
     with service(None) as address:
-        click.echo(f"Started a service at {address}. Every rate below comes from it.", err=True)
-        plan = Plan(TD_RUNS, TD_EPISODES, address=address)
+        click.echo(f"Started a service at {address}, for the TD rules and fqi.", err=True)
+        plan = Plan(TD_RUNS, TD_EPISODES, address=address, split=False)
         td = sim_td.run_experiment(contests, plan, pool, SimMetrics("td"), out)
+        pg = sim_pg.run_demo(address, out)
     if as_json:
-        print_json({"td": td})
+        print_json({"td": td, "pg": pg})
     else:
         sim_td.print_table(td)
+        sim_pg.print_table(pg)
