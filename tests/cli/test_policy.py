@@ -45,6 +45,15 @@ def test_simulated_runs_give_a_validated_policy_that_is_served_at_once(serve, tm
         assert {stored.spec.name for stored in admin.runs()} == {"putts"}
 
 
+def test_collecting_again_adds_runs_in_new_contexts(address):
+    for _ in range(2):
+        arguments = ["--task", "minigolf", "--name", "twice", "--runs", 2, "--address", address]
+        cli("policy", "collect", *arguments, "--workers", 1)
+    with Admin(address) as admin:
+        history = admin.history(stored.run_id for stored in admin.runs(name="twice"))
+        assert len({tuple(chunk.steps[0].observation.context) for chunk in history}) == 4
+
+
 def test_a_trainers_own_runs_are_learned_from_at_the_rates_that_it_applied(address, tmp_path):
     for seed in range(20):
         options = {"low": 10, "high": 60, "update_rule": "mine"}

@@ -62,7 +62,7 @@ def collect(
     address: str | None,
     as_json: bool,
 ) -> None:
-    """Store explore runs of a simulated task in the service. To add more, use another --seed."""
+    """Store explore runs of a simulated task in the service. Run it again to add more."""
     family = find_family(task)
     from lrpilot.sim.pg.experiment import train_all
     from lrpilot.sim.pg.gauges import Gauges
@@ -70,8 +70,9 @@ def collect(
     from lrpilot.sim.pg.trainer import Cohort, Split
 
     name, runs = name or family.name, runs or family.explore_runs
-    cohort = Cohort(family.name, update_rule, seed, Split.EXPLORATION, range(runs))
     explorer = Explorer(name, address or DEFAULT_ADDRESS)
+    learners = explorer.new_learners(seed, runs)
+    cohort = Cohort(family.name, update_rule, seed, Split.EXPLORATION, learners)
     pool = sim_options.make_workers(workers, ray)
     with sim_options.exported_metrics("pg", metrics, metrics_wait) as exported:
         gauges = Gauges(exported, family.name, {explorer.name: runs})

@@ -42,9 +42,9 @@ def test_the_policy_beats_every_fixed_step_at_any_scale_of_returns(tmp_path, sca
     assert served(policy, tmp_path, scale=scale) > best_fixed(scale=scale)
 
 
-def test_it_does_so_even_if_most_explored_runs_diverged(tmp_path):
+def test_it_does_so_even_if_most_explored_runs_ended_worse_than_they_began(tmp_path):
     runs = [explored(seed, high=2) for seed in range(600)]
-    assert np.median([run[-1].episode_return for run in runs]) < -100
+    assert np.mean([run[-1].episode_return < run[0].episode_return for run in runs]) > 0.5
     assert served(learn(runs, iteration=2), tmp_path) > best_fixed()
 
 

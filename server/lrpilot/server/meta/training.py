@@ -35,13 +35,16 @@ class Problem:
 
     def __init__(self, data: Dataset) -> None:
         rich = data.layout.kind == "rich"
-        sources, scores, lowest = data.sources(), data.returns, -np.inf
+        sources, lowest = data.sources(), -np.inf
+        scores = np.where(
+            abs(data.returns) <= FLOAT32_MAX, data.returns, np.nan
+        )  # Sums stay finite.
         if rich:
             _, firsts = np.unique(data.runs[sources], return_index=True)
             scale = Scores(data.returns, starts=data.returns[sources[firsts]])
             scores, lowest = scale(data.returns), scale.diverged_below
         usable = np.isfinite(data.states).all(axis=1) & (data.returns >= lowest)
-        sources = sources[usable[sources] & np.isfinite(scores[sources + 1])]
+        sources = sources[usable[sources] & np.isfinite(np.diff(scores)[sources])]
         data.check_enough(sources)
 
         self.layout = data.layout

@@ -90,18 +90,18 @@ class Baseline:
 
 
 def grid(name: str, cohort: Cohort) -> list[Baseline]:
-    """The constants to try. Each range reaches past those that win."""
+    """The constants to try. Step sizes are a factor of √2 apart."""
     family = cohort.family
     steps = cohort.largest_step * 2 ** np.arange(-6, 1.5, 0.5)
-    moves = family.largest_step["natural"] * 2 ** np.arange(-7, 1, 0.5)  # In units of θ.
+    moves = family.largest_step["natural"] * 2 ** np.arange(-9, -0.5, 0.5)  # In units of θ.
     axes: dict[str, dict[str, Iterable[float]]] = {
         FIXED: {"step": steps},
-        "exponential-decay": {"step": steps[4:], "factor": (0.6, 0.8, 0.9, 0.95)},
+        "exponential-decay": {"step": steps[4:], "factor": (0.7, 0.9, 0.95, 0.98)},
         "linear-decay": {"step": steps},
         "inverse-decay": {"step": 2 * steps},
-        "adam": {"step": moves, "beta1": (0.5, 0.9)},
+        "adam": {"step": moves, "beta1": (0, 0.5, 0.9)},
         "rmsprop": {"step": moves, "decay": (0.9, 0.99)},
-        "fixed-kl": {"kl": (2 * moves / family.sigma) ** 2 / 2},
+        "fixed-kl": {"kl": (4 * moves / family.sigma) ** 2 / 2},
     }
     return [
         Baseline(name, tuple(zip(axes[name], (float(f"{v:.3g}") for v in values), strict=True)))

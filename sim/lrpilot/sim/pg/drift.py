@@ -21,7 +21,7 @@ from lrpilot.sim.plotting import COLOURS, panels
 RETENTION = 0.4  # ρ
 TARGET_SHIFT = 0.5  # c
 NOISE = 0.3
-CONTEXTS = np.linspace(-1, 1, 21)
+CONTEXTS = np.linspace(0, 2, 21)  # A wind from the other side is the mirror image.
 TAIL = 1e-4  # Episodes stop once γᵗ is below this.
 
 

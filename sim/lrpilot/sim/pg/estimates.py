@@ -1,11 +1,12 @@
 """The return and its gradient, estimated from a batch of episodes of a linear Gaussian policy."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from lrpilot.sim.pg.tasks.family import Array, Family, Lengths
 
@@ -39,10 +40,11 @@ def estimate(
     gradient = scores / (family.batch * family.sigma)
     fisher = moments / family.sigma**2 + RIDGE * np.eye(inputs)
     natural = np.linalg.solve(fisher, gradient.transpose(0, 2, 1)).transpose(0, 2, 1)
-    params, plain, natural = (
-        np.reshape(x, (count, -1)).astype(float) for x in (weights, gradient, natural)
-    )
-    return Estimates(contexts, params, returns, plain, natural, fisher)
+
+    def rows(matrices: NDArray[Any]) -> Array:
+        return matrices.reshape(count, -1)
+
+    return Estimates(contexts, rows(weights), returns, rows(gradient), rows(natural), fisher)
 
 
 @numba.njit(error_model="numpy")

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 import lrpilot
+from lrpilot.admin import Admin
 from lrpilot.sim.pg.estimates import Estimates
 from lrpilot.sim.pg.tasks.family import Array
 from lrpilot.sim.pg.trainer import UPDATE_RULES, Cohort, Curves, ascend
 
 START_RATE = 0.1  # As a share of the largest step. It caps the fqi controller's cautious step.
 TIMEOUT = 60.0
+LEARNERS_PER_SEED = 2**32
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,14 @@ class Explorer:
     address: str
     name: str = "explore"
 
+    def new_learners(self, seed: int, count: int) -> range:
+        """Numbers after those already stored, so that collecting again adds data, not copies."""
+        with Admin(self.address) as admin:
+            stored = admin.runs(name=self.run_name, controller="explore")
+            used = [divmod(int(run.spec.options["seed"]), LEARNERS_PER_SEED) for run in stored]
+        first = max((learner + 1 for its_seed, learner in used if its_seed == seed), default=0)
+        return range(first, first + count)
+
     def train(self, cohort: Cohort) -> Curves:
         shared = {
             "low": 0,
@@ -46,7 +56,10 @@ class Explorer:
             "update_rule": UPDATE_RULES[cohort.update_rule],
             "task": cohort.family.env_id,
         }
-        options = ({**shared, "seed": cohort.seed << 32 | learner} for learner in cohort.learners)
+        options = (
+            {**shared, "seed": cohort.seed * LEARNERS_PER_SEED + learner}
+            for learner in cohort.learners
+        )
         return _train(cohort, self.run_name, "explore", options, self.address)
 
 

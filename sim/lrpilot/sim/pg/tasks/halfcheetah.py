@@ -1,6 +1,7 @@
 """HalfCheetah that should run at a goal velocity, the context. It needs the mujoco extra."""
 
 import functools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ class GoalVelocity(gymnasium.Env[Array, Array]):
 
     def __init__(self, context: Sequence[float] = (1.0,)) -> None:
         (self.goal,) = context
-        self.body = gymnasium.make("HalfCheetah-v5").unwrapped
+        self.body = _make_body()
         self.observation_space = self.body.observation_space
         self.action_space = self.body.action_space
 
@@ -36,6 +37,18 @@ class GoalVelocity(gymnasium.Env[Array, Array]):
         state, _, _, _, info = self.body.step(torque)
         reward = -abs(info["x_velocity"] - self.goal) - CONTROL_COST * (torque @ torque)
         return state * STATE_SCALE, float(reward), False, False, info
+
+
+def _make_body() -> gymnasium.Env[Any, Any]:
+    """MuJoCo would write its warnings about Gymnasium's model to a file in the current folder."""
+    import mujoco
+
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(logging.getLogger(__name__).info)
+    try:
+        return gymnasium.make("HalfCheetah-v5").unwrapped
+    finally:
+        mujoco.set_mju_user_warning(handler)
 
 
 _shared_env = functools.cache(GoalVelocity)
