@@ -31,7 +31,7 @@ class Tracker:
         self._anchor_number = state.anchor_number if state else 0
         self._anchor = _from_bytes(state.anchor) if state else None
         self._previous = _from_bytes(state.previous) if state else None
-        self._start_norm: float | None = None  # Of anchor 0, once it has been needed.
+        self._start_spread: float | None = None  # Of anchor 0, once it has been needed.
         self._measured: tuple[Sampler, Point | None] | None = None
 
     def measure(self, arrays: list[Any], observation: Observation) -> None:
@@ -48,9 +48,9 @@ class Tracker:
             observation.moved = _distance(point, previous)
             observation.anchor = self._anchor_number
             if not self._anchor_number:
-                if self._start_norm is None:
-                    self._start_norm = _distance(anchor, _point(np.zeros(len(anchor))))
-                observation.start_norm = self._start_norm
+                if self._start_spread is None:
+                    self._start_spread = _spread(anchor)
+                observation.start_spread = self._start_spread
         self._measured = (sampler, point if math.isfinite(distance) else None)
 
     def keep(self, anchor_number: int) -> bool:
@@ -82,6 +82,11 @@ def _distance(a: Point, b: Point) -> float:
         gap = a - b
         # Not a BLAS dot product, whose rounding depends on the machine and its threads.
         return math.sqrt(np.add.reduce(np.square(gap, out=gap)))
+
+
+def _spread(point: Point) -> float:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _distance(point, _point(np.full(len(point), np.mean(point))))
 
 
 def _to_bytes(point: Point | None) -> bytes:

@@ -56,14 +56,14 @@ class RunSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., controller: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ..., rate: _Optional[float] = ..., horizon: _Optional[int] = ..., min_rate: _Optional[float] = ..., max_rate: _Optional[float] = ..., average: bool = ...) -> None: ...
 
 class Observation(_message.Message):
-    __slots__ = ("run_id", "step", "consecutive", "distance", "anchor", "moved", "start_norm", "episode_return", "loss", "kl", "applied_rate", "horizon", "params", "gradient", "context")
+    __slots__ = ("run_id", "step", "consecutive", "distance", "anchor", "moved", "start_spread", "episode_return", "loss", "kl", "applied_rate", "horizon", "params", "gradient", "context")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     CONSECUTIVE_FIELD_NUMBER: _ClassVar[int]
     DISTANCE_FIELD_NUMBER: _ClassVar[int]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
     MOVED_FIELD_NUMBER: _ClassVar[int]
-    START_NORM_FIELD_NUMBER: _ClassVar[int]
+    START_SPREAD_FIELD_NUMBER: _ClassVar[int]
     EPISODE_RETURN_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
     KL_FIELD_NUMBER: _ClassVar[int]
@@ -78,7 +78,7 @@ class Observation(_message.Message):
     distance: float
     anchor: int
     moved: float
-    start_norm: float
+    start_spread: float
     episode_return: float
     loss: float
     kl: float
@@ -87,7 +87,7 @@ class Observation(_message.Message):
     params: _containers.RepeatedScalarFieldContainer[float]
     gradient: _containers.RepeatedScalarFieldContainer[float]
     context: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_norm: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., kl: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., kl: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Decision(_message.Message):
     __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error")

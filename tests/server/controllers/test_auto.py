@@ -20,8 +20,8 @@ UNINFORMATIVE = {
     "no episode ended": lambda t: {"episode_return": math.nan},
     "gradients": lambda t: {"gradient": NOISE[t]},
     "a growing norm": lambda t: {"distance": 5 + t / 100},
-    "a network's parameters, drifting": lambda t: {"params": 1 + 1e-4 * (t + WALK[t])},
-    "frozen parameters": lambda t: {"params": np.ones(3)},
+    "a network's parameters, drifting": lambda t: {"params": NOISE[0] + 1e-4 * (t + WALK[t])},
+    "frozen parameters": lambda t: {"params": NOISE[0]},
     "a flat loss": lambda t: {"loss": 1 + 0.1 * NOISE[t, 0]},
     "a constant loss": lambda t: {"loss": 0.0},
     "a rising loss": lambda t: {"loss": t + abs(NOISE[t, 0])},
@@ -109,9 +109,9 @@ def test_a_rate_that_is_not_applied_is_not_raised_without_end(signal):
 def test_a_leap_of_the_parameters_cuts_the_rate_for_a_while():
     run = lrpilot.start(rate=START)
     drive(run, "a network's parameters, drifting", range(1, 100))
-    assert run.step(params=np.full(30, 1.3)) == START / 4
+    assert run.step(params=NOISE[0] + 0.3) == START / 4
     assert run.decision.phase == PHASE_DIVERGING
-    assert [run.step(params=np.full(30, 1.3)) for _ in range(10)][-1] == START
+    assert [run.step(params=NOISE[0] + 0.3) for _ in range(10)][-1] == START
 
 
 def test_the_last_tenth_of_a_run_counts_as_settled_failing_other_evidence():

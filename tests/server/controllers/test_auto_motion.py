@@ -56,9 +56,29 @@ def test_the_scale_of_the_rewards_changes_nothing(scale):
     assert np.array_equal(plain[1], scaled[1])
 
 
-def test_a_small_random_start_counts_as_zero():
-    path, _ = estimate(lrpilot.start(rate=0.0005, horizon=STEPS), noisy_targets(), first=0.01)
+@pytest.mark.parametrize(
+    ("centre", "spread", "learner"), [(10, 0, "unknown"), (3, 0.0, "unknown"), (3, 2, "linear")]
+)
+def test_it_need_not_start_from_zero(centre, spread, learner):
+    run = lrpilot.start(rate=0.0005, horizon=STEPS, options={"learner": learner})
+    path, _ = estimate(run, noisy_targets(), np.random.default_rng(0).normal(centre, spread, 40))
     assert error(path[-1]) < 2 * LIMIT
+
+
+@pytest.mark.parametrize(("jerky", "reason"), [(True, "seeking"), (False, "holding")])
+def test_growth_from_a_small_random_start_marks_a_linear_learner_unless_it_is_even(jerky, reason):
+    rng = np.random.default_rng(0)
+    run, theta = lrpilot.start(rate=0.01), rng.normal(0, 0.01, 50)
+    for _ in range(200):
+        theta = theta + run.rate * (rng.exponential() if jerky else 1.0)
+        run.step(params=theta)
+    assert run.reason.startswith(reason)
+
+
+def test_a_network_starts_at_its_start_rate_and_is_never_steered_by_motion():
+    run = lrpilot.start(rate=0.01, options={"learner": "network"})
+    assert run.rate == 0.01
+    assert set(estimate(run, noisy_targets(300))[1]) == {0.01}
 
 
 def test_a_target_that_moves_lifts_the_rate_again():
@@ -77,6 +97,14 @@ def test_the_wait_for_a_first_reward_changes_only_when_the_search_begins():
     )
     assert set(late[:150]) == {5 / 256}
     assert late.max() < 2 * at_once.max() < 2
+
+
+def test_parameters_too_coarse_to_move_at_the_opening_rate_get_the_start_rate():
+    run, theta = lrpilot.start(rate=0.1), np.ones(4, np.float16)
+    for _ in range(300):
+        theta += np.float16(run.rate)
+        run.step(params=theta)
+    assert theta.min() > 1.05
 
 
 def test_a_noisy_walk_in_two_dimensions_is_not_mistaken_for_settling():

@@ -11,8 +11,9 @@ from lrpilot.server.controllers.auto.stretch import SMOOTH_MOVES, Stretch
 from lrpilot.server.controllers.base import Proposal, Setup
 from lrpilot.v1.service_pb2 import Observation
 
-ASSUMED_HORIZON = 6000  # Without one, the decay lasts this long and then goes on as 1/t.
-LONGEST_SEARCH = 4000  # Without one, a single verdict ends the search from this step on.
+ASSUMED_HORIZON = 3500  # Without one, the decay lasts this long and then goes on as 1/t.
+LONGEST_SEARCH = 2500  # Without one, a single verdict ends the search from this step on.
+LONG_STILL = 250  # Steps without a move, which may mean that low precision is losing them.
 LEAP_CUT = 4.0
 # Moves, before a stretch with no verdict is dropped for a longer one: it may hold the jolt of
 # the last change of rate, which would pass for a long memory.
@@ -31,6 +32,8 @@ class Shape(msgspec.Struct, frozen=True):
 
 
 FOR_LAST = Shape(begins=0.06, bend=0.7, end=0.3, settles=0.0)
+# A run with no horizon may stop at any time: fall sooner, and keep more in hand for the tail.
+FOR_ANY_TIME = Shape(begins=0.1, bend=0.6, end=0.8, settles=0.0)
 # An average removes the noise itself, so the rate only has to keep its own bias small.
 FOR_AVERAGE = Shape(begins=0.15, bend=0.3, end=8.0, settles=0.03)
 
@@ -40,17 +43,18 @@ class ByMotion(msgspec.Struct):
     stretch: Stretch
     decay_from: int = 0  # A step; 0 during the search.
     settled_since: int = 0
+    last_move: int = 0  # A step.
     patience: int = PATIENCE
 
     @staticmethod
     def starting_from(rate: float, step: int) -> "ByMotion":
-        return ByMotion(Search(rate), Stretch(anchor=1, began=step))
+        return ByMotion(Search(rate), Stretch(anchor=1, began=step), last_move=step)
 
     def update(
         self, observation: Observation, horizon: int, start: float, setup: Setup, leapt: bool
     ) -> Proposal:
         step, search, stretch = observation.step, self.search, self.stretch
-        shape = FOR_AVERAGE if setup.average else FOR_LAST
+        shape = FOR_AVERAGE if setup.average else FOR_LAST if horizon else FOR_ANY_TIME
         if not self.decay_from:
             if leapt:
                 search.peak = setup.clamp(search.peak / LEAP_CUT)
@@ -58,6 +62,10 @@ class ByMotion(msgspec.Struct):
             elif stretch.add(observation):
                 self._search(observation, horizon, start, shape)
                 search.peak = setup.clamp(search.peak)
+            if observation.moved:
+                self.last_move = step
+            elif step - self.last_move > LONG_STILL and search.peak < start:
+                return Proposal(start, "nothing moves: trying the start rate")
             return Proposal(search.peak, "seeking the peak rate", 0, 0, stretch.ratio, HELD)
 
         if stretch.add(observation):

@@ -1,6 +1,7 @@
 """Picks the signal to steer by, and adds what all runs share: opening, brake and cooldown."""
 
 import math
+from typing import Literal
 
 import msgspec
 
@@ -12,15 +13,16 @@ from lrpilot.server.controllers.base import Controller, Options, Proposal, State
 from lrpilot.v1.service_pb2 import Observation
 
 # One step at the start rate can ruin a run before anything has been reported.
+OPENING = "opening cautiously"
 OPENING_SHARE = 1 / 256
 OPENING_GROWTH = 4.0
 OPENING_STEPS = 3
 SHORT_HORIZON = 200  # Under this, feeling for the right rate would take too much of the run.
 
-# Parameters began at zero if their first norm is within this many steps at the opening rate,
-# or is this small a share of the way that they have come.
-ZERO_STEPS = 10.0
-ZERO_SHARE = 0.02
+# A network cannot start with all its parameters alike. They count as alike if their spread was
+# within this many steps at the opening rate, or this small a share of the way they have come.
+ALIKE_STEPS = 10.0
+ALIKE_SHARE = 0.02
 
 # Shares of the horizon over which the rate falls to zero. The short one costs a run whose
 # rate is too low a tenth of its progress; the long one suits a rate that is known to be high.
@@ -28,6 +30,10 @@ SHORT_COOLDOWN = 0.2
 LONG_COOLDOWN = 0.6
 OVERTIME_SHARE = 0.001
 SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
+
+
+class AutoOptions(Options, frozen=True):
+    learner: Literal["unknown", "linear", "network"] = "unknown"
 
 
 class AutoState(State):
@@ -39,20 +45,21 @@ class AutoState(State):
     loss: ByLoss | None = None
 
 
-class Auto(Controller[Options, AutoState]):
-    options_type = Options
+class Auto(Controller[AutoOptions, AutoState]):
+    options_type = AutoOptions
     state_type = AutoState
 
     def prepare(self) -> None:
         self._start = self.setup.clamp(self.setup.rate)
         self._opening = self._start * OPENING_SHARE
+        self._may_be_linear = self.options.learner != "network"
 
     def first(self) -> Proposal:
-        return Proposal(self._opening, "opening cautiously")
+        return Proposal(self._opening, OPENING) if self._may_be_linear else super().first()
 
     def update(self, observation: Observation, horizon: int) -> Proposal:
         state, setup, guard = self.state, self.setup, self.state.guard
-        state.rate = state.rate or setup.clamp(self._opening)
+        state.rate = state.rate or setup.clamp(self.first().rate)
         moved = observation.moved
         if math.isfinite(moved + observation.distance + observation.loss + observation.kl):
             leapt = guard.sees_leap(moved, max(observation.applied_rate, self._opening), state.rate)
@@ -80,9 +87,8 @@ class Auto(Controller[Options, AutoState]):
             proposal = state.motion.update(observation, horizon, start, self.setup, leapt)
             if 0 < state.motion.decay_from < horizon * (1 - SHORT_COOLDOWN):
                 cooldown = 0.0  # It has a decay of its own.
-        elif step <= OPENING_STEPS and observation.HasField("distance") and _is_long(horizon):
-            proposal = self.first()
-            proposal.rate *= OPENING_GROWTH**step
+        elif step <= OPENING_STEPS and observation.HasField("distance") and self._may_seek(horizon):
+            proposal = Proposal(self._opening * OPENING_GROWTH**step, OPENING)
         elif state.loss and horizon:
             proposal = state.loss.update(observation, horizon, start, self.setup)
             if state.loss.raised:
@@ -105,15 +111,23 @@ class Auto(Controller[Options, AutoState]):
         if observation.HasField("kl"):
             state.kl = ByKL.starting_from(self._start)
         elif state.motion is None:
-            if observation.HasField("start_norm") and _is_long(horizon):
-                near = ZERO_STEPS * self._opening * state.guard.top_speed
-                if observation.start_norm <= max(near, ZERO_SHARE * observation.distance):
-                    state.motion = ByMotion.starting_from(state.rate, observation.step)
+            if self._may_seek(horizon) and self._is_linear(observation):
+                state.motion = ByMotion.starting_from(state.rate, observation.step)
             if state.loss is None and observation.HasField("loss"):
                 state.loss = ByLoss()
             if state.loss and observation.HasField("episode_return"):
                 state.loss.distrust()  # An RL algorithm's loss does not measure progress.
 
+    def _may_seek(self, horizon: int) -> bool:
+        return self._may_be_linear and not 0 < horizon < SHORT_HORIZON
 
-def _is_long(horizon: int) -> bool:
-    return not 0 < horizon < SHORT_HORIZON
+    def _is_linear(self, observation: Observation) -> bool:
+        if self.options.learner == "linear":
+            return observation.HasField("moved")
+        if not observation.HasField("start_spread"):
+            return False
+        spread, guard = observation.start_spread, self.state.guard
+        if spread <= ALIKE_STEPS * self._opening * guard.top_speed:
+            return True
+        # Adam can take a network far from a small start too, but at an even speed.
+        return spread <= ALIKE_SHARE * observation.distance and guard.is_jerky()

@@ -9,6 +9,7 @@ from lrpilot.server.controllers.base import Proposal
 LEAP = 3.0  # A leap is the longest move yet, at over this many times the top speed.
 QUIET_MOVES = 4  # These only set the records.
 LEAP_CUT = 4.0
+JERK, JERKY_SHARE = 1.5, 0.2  # A change of speed between moves, and how often makes them jerky.
 RECOVERY = 1.2  # The ceiling's growth in a step.
 DEEPEST_CUT = 1e-3  # Once signals are finite again, the rate is at least this share of normal.
 
@@ -16,6 +17,8 @@ DEEPEST_CUT = 1e-3  # Once signals are finite again, the rate is at least this s
 class Guard(msgspec.Struct):
     ceiling: float = math.inf
     moves: int = 0
+    jerks: int = 0
+    speed: float = 0.0
     longest: float = 0.0
     top_speed: float = 0.0  # Distance moved in a step, for each unit of rate.
 
@@ -28,6 +31,9 @@ class Guard(msgspec.Struct):
             return False
         self.moves += 1
         speed = moved / applied_rate
+        if self.speed and not self.speed / JERK < speed < self.speed * JERK:
+            self.jerks += 1
+        self.speed = speed
         if speed > LEAP * self.top_speed and moved > self.longest and self.moves > QUIET_MOVES:
             # Raise the record only a little, or one leap would hide those that follow it.
             self.top_speed *= 2
@@ -38,6 +44,9 @@ class Guard(msgspec.Struct):
         if moved > self.longest:
             self.longest = moved
         return False
+
+    def is_jerky(self) -> bool:
+        return self.jerks > JERKY_SHARE * self.moves
 
     def limit(self, proposal: Proposal, leapt: bool) -> None:
         if leapt:

@@ -54,9 +54,13 @@ class Search(msgspec.Struct):
             return True
         if stretch.moves == FIRST_CHECK:
             return False
-        bar = DRIFTING if pace.has_slowed or pace.has_grown else PLAIN_DRIFT
-        if ratio > (MOMENTUM if stretch.smooth else bar):
-            factor = self._drifting(stretch)
+        if ratio > (MOMENTUM if stretch.smooth else DRIFTING):
+            was_held = self.held >= LIKELY
+            self._doubt(stretch)
+            if ratio < PLAIN_DRIFT and not (pace.has_slowed or pace.has_grown):
+                return False
+            factor = NUDGE if was_held else self._drifting(stretch)
+            self.drifted = True
         elif ratio < HELD:
             # R falls as 1 / lag from here on, and a check's mean lag is 3/4 of its stretch.
             lag = 0.75 * (step - stretch.began) * max(ratio / HELD, 0.01)
@@ -87,16 +91,14 @@ class Search(msgspec.Struct):
             return SMALL_STEP
         return None
 
-    def _drifting(self, stretch: Stretch) -> float:
-        was_held, again = self.held >= LIKELY, self.drifted
-        self.drifted = True
+    def _doubt(self, stretch: Stretch) -> None:
         if self.held:
             self.memory *= NUDGE
         if 2 * stretch.moves >= self.held_moves:  # A brief drift does not refute a long hold.
             self.held = max(0, min(self.held, CERTAIN) - DOUBT)
-        if was_held:
-            return NUDGE
-        if not again and stretch.ratio < CLEARLY_DRIFTING:
+
+    def _drifting(self, stretch: Stretch) -> float:
+        if not self.drifted and stretch.ratio < CLEARLY_DRIFTING:
             return 1.0
         if stretch.ratio > MOMENTUM:
             return STEP**2
