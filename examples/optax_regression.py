@@ -33,7 +33,7 @@ def update(params, state, x, rate):
 
 held_out = rng.uniform(-1, 1, (1000, 2))
 print(f"before: {error(params, held_out):.5f}")
-with lrpilot.start("optax-regression", rate=START_RATE, horizon=UPDATES, params=params) as run:
+with lrpilot.start("optax-regression", rate=START_RATE, horizon=UPDATES) as run:
     for _ in range(UPDATES):
         params, state, loss = update(params, state, rng.uniform(-1, 1, (64, 2)), run.rate)
         run.step(params=params, loss=loss)

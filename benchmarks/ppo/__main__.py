@@ -29,6 +29,7 @@ def main(names: tuple[str, ...], only: tuple[str, ...], address: str | None, out
         arms = [arm for arm in study.arms() if arm[0] in only]
         trials = {(task, *arm): study.trials(task, *arm) for task in study.rollouts for arm in arms}
         missing = [t for group in trials.values() for t in group if not t.path(cache).exists()]
+        missing.sort(key=lambda trial: CONTROLLERS.index(trial.controller))  # Baselines first.
         with service(address) as target, progress(name, len(missing)) as advance:
             jobs = (joblib.delayed(cached)(trial, cache, target) for trial in missing)
             for _ in joblib.Parallel(-1, return_as="generator_unordered")(jobs):

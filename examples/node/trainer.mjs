@@ -46,7 +46,7 @@ async function train() {
     const previous = [...values];
     trainOneEpisode(decision.rate);
     const moves = { distance: distance(values, anchor), moved: distance(values, previous) };
-    if (decision.anchor === 0) moves.startNorm = 0; // The values began at zero.
+    if (decision.anchor === 0) moves.startSpread = 0; // The values began all alike.
     stream.write({ observations: [{ runId, step, anchor: decision.anchor, ...moves }] });
     const [next] = (await replies.next()).value.decisions;
     if (next.error) throw new Error(next.error.message);

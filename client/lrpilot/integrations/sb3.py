@@ -14,7 +14,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError
-from lrpilot.integrations.closing import close_with
+from lrpilot.integrations.owned import start_for
 from lrpilot.run import Run, start
 
 STATE_ATTRIBUTE = "lrpilot_state"  # On the model, so that `model.save` keeps it.
@@ -67,8 +67,7 @@ class PilotCallback(BaseCallback):
         remaining = model._total_timesteps - model.num_timesteps
         rollouts = max(math.ceil(remaining / (model.n_steps * model.n_envs)), 1)
         arguments = {"rate": rate, "horizon": done + rollouts, **arguments}
-        run = start(**arguments)
-        close_with(self, run)
+        run = start_for(self, arguments)
         if "horizon" not in self._start_args:  # A resumed run would keep the one that it had.
             run.horizon = run.decision.step + rollouts
         self._progress = _Progress(run, rule, float(arguments["rate"]), kl)

@@ -13,7 +13,6 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError
-from lrpilot.integrations.closing import close_with
 from lrpilot.integrations.groups import Groups
 from lrpilot.integrations.optimizer import (
     Updates,
@@ -23,8 +22,9 @@ from lrpilot.integrations.optimizer import (
     set_group_rates,
     start_rates,
 )
+from lrpilot.integrations.owned import start_for
 from lrpilot.integrations.ranks import Ranks
-from lrpilot.run import Run, start
+from lrpilot.run import Run
 
 log = logging.getLogger("lrpilot")
 
@@ -191,8 +191,7 @@ class PilotLR(LRScheduler):
         arguments = self._start_args
         if steps_done and arguments.get("horizon") and not arguments.get("resume"):
             arguments = {**arguments, "horizon": max(arguments["horizon"] - steps_done, 1)}
-        self._run = run = start(**arguments)
-        close_with(self, run)
+        self._run = run = start_for(self, arguments)
         for used_up in ("params", "resume"):
             self._start_args.pop(used_up, None)
         return run.rate, run.reason

@@ -32,6 +32,11 @@ def linear(optimizer, **arguments):
     return PilotLR(optimizer, controller="linear", horizon=HORIZON, **arguments)
 
 
+def cautious(optimizer):
+    """It opens far under the start rate, and rises to it in a few steps."""
+    return PilotLR(optimizer, options={"learner": "unknown"})
+
+
 def stock_linear(optimizer):
     return stock.LinearLR(optimizer, 1.0, 0.0, HORIZON)
 
@@ -120,11 +125,11 @@ def test_groups_keep_their_ratios_to_the_first_positive_rate(starts):
 def test_a_rise_does_not_multiply_a_rate_that_another_scheduler_set_outright():
     optimizer = optimizer_of(0.1)
     outright = stock.LambdaLR(optimizer, lambda _: 1.0)
-    assert max(train(stock.ChainedScheduler([outright, PilotLR(optimizer)]), 10)) <= 0.1
+    assert max(train(stock.ChainedScheduler([outright, cautious(optimizer)]), 10)) <= 0.1
 
 
 def test_a_group_added_while_the_run_opens_cautiously_does_not_overshoot():
-    scheduler = PilotLR(optimizer_of(0.1))
+    scheduler = cautious(optimizer_of(0.1))
     scheduler.optimizer.add_param_group({"params": [torch.ones(3)], "lr": 0.01})
     assert train(scheduler, 10)[1::2] == pytest.approx([0.01] * 10)
 
@@ -133,6 +138,11 @@ def test_a_scheduler_made_twice_starts_from_the_optimizers_rate():
     optimizer = optimizer_of(0.1)
     PilotLR(optimizer, max_rate=0.001)
     assert train(linear(optimizer), 1) == [pytest.approx(0.099)]
+
+
+def test_by_default_training_starts_at_the_optimizers_rates():
+    scheduler = PilotLR(optimizer_of(0.1, 0.01))
+    assert scheduler.get_last_lr() + train(scheduler, 2) == [0.1, 0.01] * 3
 
 
 def test_going_back_to_a_checkpoint_repeats_the_rates(anywhere):
