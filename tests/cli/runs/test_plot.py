@@ -50,11 +50,12 @@ def test_cuts_and_pins_are_marked_across_a_resume(runs, tmp_path):
 
 def test_a_sharp_fall_is_a_cut_and_a_smooth_decay_is_not(runs, tmp_path):
     runs.start("decay", 20, controller="linear", horizon=20)
+    runs.start("backoff", 20, controller="backoff")
     adaptive = runs.start("kl", 0, controller="kl", rate=1e-3)
-    for kl in (0.01, 0.01, 0.5, 0.01):
+    for kl in (0.01, 0.001, 0.5, 0.01):  # Held, raised, lowered, held.
         adaptive.step(kl=kl)
-    drawn = runs.json("plot", "decay", "kl", "-o", tmp_path / "x.pdf")["runs"]
-    assert [run["cuts"] for run in drawn] == [[], [3]]
+    drawn = runs.json("plot", "decay", "backoff", "kl", "-o", tmp_path / "x.pdf")["runs"]
+    assert [run["cuts"] for run in drawn] == [[], [], [3]]
 
 
 def test_names_stay_text_in_the_legend(runs, tmp_path):

@@ -18,7 +18,8 @@ SERIES = (
     *("episode_return", "loss", "kl"),
 )
 ROW = np.dtype([(name, float) for name in SERIES])  # NaN where a step lacks the value.
-SHARP_FALL = 0.9
+LEAST_FALL = -math.log(0.9)
+ABRUPT = 5  # Times the previous step's fall. A linear decay's falls never even double.
 Floats = NDArray[np.float64]
 
 
@@ -28,18 +29,19 @@ class Trace:
     rows: NDArray[np.void]
 
     def cuts(self) -> NDArray[np.void]:
-        """Steps at which the controller called a fall a cut, or left a held rate sharply.
+        """Steps at which the rate fell abruptly, or the controller called its fall a cut.
 
         A smooth decay is no cut, and nor is the start or end of a pin.
         """
-        rows, rate = self.rows, self.rows["rate"]
-        start = self.run.spec.rate if rows["step"][0] == 1 else rate[0]
-        earlier = np.concatenate([[start, start], rate])
-        before, was_held = earlier[1:-1], earlier[1:-1] == earlier[:-2]
-        sharp = was_held & (rate < SHARP_FALL * before)
+        rows = self.rows
+        start = self.run.spec.rate if rows["step"][0] == 1 else rows["rate"][0]
+        fall = -np.diff(np.log(np.concatenate([[start], rows["rate"]])))
+        previous = np.concatenate([[np.inf], fall[:-1]])
+        abrupt = (fall > LEAST_FALL) & (fall > ABRUPT * previous)
+        abrupt &= rows["step"] != self.run.spec.horizon  # Where a decay reaches its floor.
         pinned = rows["pinned"] > 0
         free = ~pinned & ~np.concatenate([[False], pinned[:-1]])
-        cuts: NDArray[np.void] = rows[free & (rate < before) & (sharp | (rows["called_cut"] > 0))]
+        cuts: NDArray[np.void] = rows[free & (fall > 0) & (abrupt | (rows["called_cut"] > 0))]
         return cuts
 
     def pins(self) -> list[tuple[int, int, float]]:
@@ -94,7 +96,7 @@ def _rows(chunk: pb.ReadHistoryResponse) -> NDArray[np.void]:
                 decision.step,
                 decision.rate,
                 decision.pinned,
-                "cut" in decision.reason,
+                decision.reason.endswith(": cut"),
                 decision.diagnostic if decided("diagnostic") else nan,
                 decision.threshold if decided("threshold") else nan,
                 observation.episode_return if reported("episode_return") else nan,
