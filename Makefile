@@ -15,7 +15,8 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@# The linter finds all five source folders only once lrpilot has been imported.
+	$(BIN)/python -c 'import lrpilot, importlinter.cli as linter; linter.lint_imports_command()'
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks
