@@ -1,0 +1,1 @@
+"""How `auto` compares with swept schedules, and with holding the start rate."""

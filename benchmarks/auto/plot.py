@@ -1,0 +1,49 @@
+"""Final error against start rate: `auto` beside what is used today."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from benchmarks.auto import networks, td
+from benchmarks.auto.jobs import Jobs, typical
+from lrpilot.sim.plotting import COLOURS, panels
+
+TD_TASKS, PROBLEM = ("MountainCar", "Pendulum"), "Arm"
+LOOKS = {
+    "auto": (COLOURS[0], 2.4),
+    "constant": (COLOURS[1], 1.4),
+    "linear decay": (COLOURS[2], 1.4),
+}
+TOP = 60
+
+
+def report(jobs: Jobs) -> str:
+    path = Path(jobs.folder.parent, "start-rate.png")
+    titles = [*(f"Linear TD, {name}" for name in TD_TASKS), f"Network under Adam, {PROBLEM}"]
+    with panels(path, titles, "start rate", "final error ÷ the best swept schedule's") as axes:
+        for panel, name in zip(axes, TD_TASKS, strict=False):
+            outcome = td.measure(jobs, name, td.LONG)
+            _draw(panel, "auto", td.STARTS, outcome.relative(typical(outcome.auto["Horizon"])))
+            for label, family in (("constant", "fixed"), ("linear decay", "linear")):
+                neu = [outcome.baselines[td.Baseline(family, rate)] for rate in td.STARTS]
+                _draw(panel, label, td.STARTS, outcome.relative(np.array(neu)))
+        trained = networks.measure(jobs, PROBLEM, "Adam")
+        starts = np.multiply(networks.STARTS, trained.best_rate)
+        rules = (networks.AUTO["`loss`"], networks.CONSTANT, networks.LINEAR)
+        for label, rule in zip(LOOKS, rules, strict=True):
+            _draw(axes[-1], label, starts, typical(trained.errors[rule]))
+        rival = min(networks.prodigy_errors(jobs, PROBLEM)) / trained.best_error
+        axes[-1].axhline(rival, color=COLOURS[4], linestyle="--", label="Prodigy with decay")
+        for panel in axes:
+            panel.axhline(1, color=COLOURS[-1], linewidth=0.8, linestyle=":")
+            panel.set(xscale="log", yscale="log", ylim=(0.7, TOP))
+            panel.set_yticks((1, 3, 10, 30), ("1×", "3×", "10×", "30×"))
+    return f"Wrote {path}"
+
+
+def _draw(panel: Axes, label: str, starts: Any, errors: Any) -> None:
+    colour, width = LOOKS[label]
+    off_the_top = np.minimum(errors, TOP * 10)
+    panel.plot(starts, off_the_top, "o-", color=colour, linewidth=width, markersize=4, label=label)
