@@ -2,16 +2,19 @@
 
 import inspect
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from lrpilot.errors import BatchError, InvalidInputError, LrpilotError, UnavailableError
 from lrpilot.link import Route
 from lrpilot.run import Run
+from lrpilot.tracking import Tracker
 from lrpilot.v1.limits import MAX_BATCH, MAX_MESSAGE_BYTES
-from lrpilot.v1.service_pb2 import Decision, StepSizeRequest, StepSizeResponse
+from lrpilot.v1.service_pb2 import Decision, Observation, StepSizeRequest, StepSizeResponse
 
-SIGNALS = tuple(inspect.signature(Run.step).parameters)[1:]
+SIGNALS = tuple(inspect.signature(Run.step).parameters)[1:]  # params comes first.
+Member = tuple[int, Run, Observation]  # With its index in the batch.
 
 
 def step_many(runs: Sequence[Run], **signals: Any) -> list[float]:
@@ -31,20 +34,8 @@ def step_many(runs: Sequence[Run], **signals: Any) -> list[float]:
         for run in in_lock_order:
             run._lock.acquire()
             locks.append(run._lock)
-        messages: dict[Route | None, tuple[StepSizeRequest, list[int]]] = {}
-        for index, (run, row) in enumerate(zip(runs, rows, strict=False)):
-            route = run._link.route if run._link.online else None
-            request, indices = messages.get(route) or messages.setdefault(
-                route, (StepSizeRequest(), [])
-            )
-            try:
-                run._observe(request.observations.add(), row)
-                indices.append(index)
-            except LrpilotError as error:
-                del request.observations[-1]
-                failures[index] = error
-        for route, (request, indices) in messages.items():
-            _decide(route, request, indices, runs, failures)
+        for route, (request, members) in _observe(runs, rows, failures).items():
+            _decide(route, request, members, failures)
         if failures:
             raise BatchError(failures)
         return [run._link.decision.rate for run in runs]
@@ -63,25 +54,47 @@ def _rows(count: int, signals: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
     return zip(*(itertools.repeat(None) if c is None else c for c in columns), strict=False)
 
 
+def _observe(
+    runs: Sequence[Run], rows: Iterator[tuple[Any, ...]], failures: dict[int, LrpilotError]
+) -> dict[Route | None, tuple[StepSizeRequest, list[Member]]]:
+    """A request for each route that is up, and one for the runs that decide here."""
+    messages: dict[Route | None, tuple[StepSizeRequest, list[Member]]] = defaultdict(
+        lambda: (StepSizeRequest(), [])
+    )
+    with_params = []
+    for index, (run, row) in enumerate(zip(runs, rows, strict=False)):
+        request, members = messages[run._link.route if run._link.online else None]
+        observation = request.observations.add()
+        try:
+            run._observe(observation, row)
+        except LrpilotError as error:
+            del request.observations[-1]
+            failures[index] = error
+            continue
+        members.append((index, run, observation))
+        if row[0] is not None:
+            with_params.append((run._observer.tracker, observation))
+    Tracker.measure_together(with_params)
+    return messages
+
+
 def _decide(
     route: Route | None,
     request: StepSizeRequest,
-    indices: list[int],
-    runs: Sequence[Run],
+    members: list[Member],
     failures: dict[int, LrpilotError],
 ) -> None:
     decisions: Iterable[Decision | None] = itertools.repeat(None)
-    if route and indices:
+    if route and members:
         try:
             decisions = _exchange(route, request)
         except LrpilotError as error:
             if route.on_outage != "continue":
-                failures.update(dict.fromkeys(indices, error))
+                failures.update({index: error for index, _, _ in members})
                 return
             if isinstance(error, UnavailableError):
                 route.go_on_without(error)
-    for index, observation, decision in zip(indices, request.observations, decisions, strict=False):
-        run = runs[index]
+    for (index, run, observation), decision in zip(members, decisions, strict=False):
         if decision is not None and decision.rate:
             run._adopt(run._link.accept(observation, decision))
             continue

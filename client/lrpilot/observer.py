@@ -20,7 +20,8 @@ class Observer:
         self._params: tuple[list[Any], Layout] | None = None  # Between `describe` and `keep`.
         if first_params is not None:
             self._params = arrays_of(first_params, "params")
-            self.tracker.measure(self._params[0], Observation())
+            self.tracker.take(self._params[0])
+            self.tracker.measure(Observation())
             self.keep(Decision())
 
     @staticmethod
@@ -43,13 +44,13 @@ class Observer:
         context: Any,
         applied_rate: Any,
     ) -> None:
-        """Fill in `observation`. Nothing is remembered until `keep`."""
+        """Fill in all but what the tracker measures. Nothing is remembered until `keep`."""
         self._params = None
         if params is not None:
             if distance is not None:
                 raise InvalidInputError("give params or distance, not both")
             self._params = arrays_of(params, "params")
-            self.tracker.measure(self._params[0], observation)
+            self.tracker.take(self._params[0])
         elif distance is not None:
             observation.distance = scalar(distance, "distance")
             observation.anchor = last.anchor

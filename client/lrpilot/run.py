@@ -139,12 +139,13 @@ class Run:
             context: Numbers that describe the task, for a meta-policy.
             applied_rate: The rate used since the last step, if it was not `Run.rate`.
         """
+        signals = (params, distance, gradient, episode_return, loss, kl, context, applied_rate)
         request = StepSizeRequest()
+        observation = request.observations.add()
         with self._lock:
-            self._observe(
-                request.observations.add(),
-                (params, distance, gradient, episode_return, loss, kl, context, applied_rate),
-            )
+            self._observe(observation, signals)
+            if params is not None:
+                self._observer.tracker.measure(observation)
             return self._adopt(self._link.decide(request))
 
     def state_dict(self) -> dict[str, Any]:

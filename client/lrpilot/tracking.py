@@ -1,6 +1,8 @@
 """Turns parameters into the two distances that controllers read, keeping the anchor here."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -11,90 +13,98 @@ from lrpilot.sampling import Sampler
 from lrpilot.v1.service_pb2 import Observation
 from lrpilot.values import Shapes, Vector
 
-# Up to this size, math.dist on Python floats beats the cost of calling NumPy.
-SHORT = 256
-Point = tuple[float, ...] | Vector
+STACK_VALUES = 2**15  # Runs are measured together in stacks of this size, which fit the cache.
 
 
 class TrackerState(msgspec.Struct):
     shapes: Shapes
     anchor_number: int
-    anchor: bytes  # Little-endian float64, as is `previous`; empty before finite parameters.
-    previous: bytes
+    marks: bytes  # Little-endian float64; empty before any finite parameters.
 
 
 class Tracker:
-    """`measure` changes nothing that matters, so a refused step leaves no trace; `keep` does."""
+    """A step is `take`, `measure` and `keep`. A refused one, never kept, leaves no trace."""
 
     def __init__(self, state: TrackerState | None = None) -> None:
         self._sampler = Sampler(state.shapes) if state else None
         self._anchor_number = state.anchor_number if state else 0
-        self._anchor = _from_bytes(state.anchor) if state else None
-        self._previous = _from_bytes(state.previous) if state else None
+        self._marks: Vector | None = None  # Two rows: the anchor, and the previous parameters.
+        if state and state.marks:
+            self._marks = np.frombuffer(state.marks, "<f8").astype(float).reshape(2, -1)
         self._start_spread: float | None = None  # Of anchor 0, once it has been needed.
-        self._measured: tuple[Sampler, Point | None] | None = None
+        self._taken: tuple[Sampler, Vector]
+        self._finite = False
 
-    def measure(self, arrays: list[Any], observation: Observation) -> None:
+    def take(self, arrays: list[Any]) -> None:
         shapes = tuple([array.shape for array in arrays])
         sampler = self._sampler or Sampler(tuple(map(tuple, shapes)))
         if not sampler.size:
             raise InvalidInputError("params holds no values; was a generator used up?")
         if shapes != sampler.shapes:
             raise InvalidInputError(_shape_change(sampler.shapes, shapes))
-        point = _point(sampler.take(arrays))
-        anchor, previous = self._anchor, self._previous
-        observation.distance = distance = _distance(point, point if anchor is None else anchor)
-        if anchor is not None and previous is not None:
-            observation.moved = _distance(point, previous)
-            observation.anchor = self._anchor_number
-            if not self._anchor_number:
-                if self._start_spread is None:
-                    self._start_spread = _spread(anchor)
-                observation.start_spread = self._start_spread
-        self._measured = (sampler, point if math.isfinite(distance) else None)
+        self._taken = (sampler, sampler.take(arrays))
+
+    def measure(self, observation: Observation) -> None:
+        point = self._taken[1]
+        if self._marks is None:
+            observation.distance = distance = _distances(point, point)
+            self._finite = math.isfinite(distance)
+        else:
+            self._report(observation, *_distances(self._marks, point))
+
+    @staticmethod
+    def measure_together(steps: Iterable[tuple["Tracker", Observation]]) -> None:
+        """`measure` for each, with the same results bit for bit, in fewer calls to NumPy."""
+        by_size = defaultdict(list)
+        for tracker, observation in steps:
+            if tracker._marks is None:
+                tracker.measure(observation)
+            else:
+                by_size[len(tracker._taken[1])].append((tracker, observation))
+        for size, alike in by_size.items():
+            height = max(1, STACK_VALUES // size)
+            for first in range(0, len(alike), height):
+                stack = alike[first : first + height]
+                marks = np.array([tracker._marks for tracker, _ in stack])
+                points = np.array([tracker._taken[1] for tracker, _ in stack])
+                rows = _distances(marks, points[:, None])
+                for (tracker, observation), (distance, moved) in zip(stack, rows, strict=True):
+                    tracker._report(observation, distance, moved)
 
     def keep(self, anchor_number: int) -> bool:
-        """Move on to the parameters last measured. False if they were not finite, and forgotten."""
-        assert self._measured
-        self._sampler, point = self._measured
-        if point is None:
-            return False
-        self._previous = point
-        if anchor_number != self._anchor_number or self._anchor is None:
-            self._anchor, self._anchor_number = point, anchor_number
-        return True
+        """Move on to the parameters last taken. False if they were not finite, and forgotten."""
+        self._sampler, point = self._taken
+        if self._finite:
+            if self._marks is None or anchor_number != self._anchor_number:
+                self._marks, self._anchor_number = np.array([point, point]), anchor_number
+            else:
+                self._marks[1] = point
+        return self._finite
 
     def state(self) -> TrackerState | None:
         if self._sampler is None:
             return None
-        anchor, previous = _to_bytes(self._anchor), _to_bytes(self._previous)
-        return TrackerState(self._sampler.shapes, self._anchor_number, anchor, previous)
+        marks = b"" if self._marks is None else self._marks.astype("<f8").tobytes()
+        return TrackerState(self._sampler.shapes, self._anchor_number, marks)
+
+    def _report(self, observation: Observation, distance: float, moved: float) -> None:
+        observation.distance, observation.moved = distance, moved
+        observation.anchor = self._anchor_number
+        self._finite = math.isfinite(distance)
+        if not self._anchor_number and self._marks is not None:
+            if self._start_spread is None:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    self._start_spread = _distances(self._marks[0], self._marks[0].mean())
+            observation.start_spread = self._start_spread
 
 
-def _point(values: Vector) -> Point:
-    return tuple(values.tolist()) if len(values) <= SHORT else values
-
-
-def _distance(a: Point, b: Point) -> float:
-    if isinstance(a, tuple):
-        return math.dist(a, b)
+def _distances(a: Vector, b: Any) -> Any:
+    """Along the last axis, as Python floats."""
     with np.errstate(over="ignore", invalid="ignore"):
-        gap = a - b
+        gaps = a - b
+        gaps *= gaps
         # Not a BLAS dot product, whose rounding depends on the machine and its threads.
-        return math.sqrt(np.add.reduce(np.square(gap, out=gap)))
-
-
-def _spread(point: Point) -> float:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return _distance(point, _point(np.full(len(point), np.mean(point))))
-
-
-def _to_bytes(point: Point | None) -> bytes:
-    return b"" if point is None else np.asarray(point, "<f8").tobytes()
-
-
-def _from_bytes(data: bytes) -> Point | None:
-    return _point(np.frombuffer(data, "<f8").astype(float)) if data else None
+        return np.sqrt(np.add.reduce(gaps, -1)).tolist()
 
 
 def _shape_change(before: Shapes, after: Shapes) -> str:

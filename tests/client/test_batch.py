@@ -24,6 +24,19 @@ def test_bad_runs_leave_their_neighbours_unharmed(anywhere):
     assert [run.decision.step for run in runs] == [1, 0, 0, 1]
 
 
+def test_distances_in_a_batch_are_those_of_single_steps_bit_for_bit():
+    random, sizes = np.random.default_rng(0), [1, 7, 7, 129, 129, 9000, 9000, 40_000, 200_000]
+    settings = {**SLOPE, "options": {"sigma": 1e-9, "window": 2}}
+    together, alone = ([lrpilot.start(**settings) for _ in sizes] for _ in range(2))
+    for _ in range(5):
+        params = [random.normal(size=size) for size in sizes]
+        lrpilot.step_many(together, params=params)
+        for run, theta in zip(alone, params, strict=True):
+            run.step(params=theta)
+        assert [run.decision for run in together] == [run.decision for run in alone]
+    assert all(run.decision.diagnostic > 0 for run in together)
+
+
 def test_local_and_remote_runs_mix(address):
     runs = [
         lrpilot.start(rate=rate, controller="linear", horizon=2, address=where)
