@@ -75,12 +75,10 @@ def megabytes(server: Server) -> float:
 
 @contextlib.contextmanager
 def serving(store: str | None = None) -> Iterator[Server]:
-    """`lrpilot serve` with default settings, once its start-up work is over."""
+    """`lrpilot serve` with default settings."""
     with tempfile.TemporaryDirectory() as folder:
         server = Server(Path(folder), store=store)
         try:
-            while psutil.Process(server.process.pid).cpu_percent(0.3) > 10:
-                pass
             yield server
         finally:
             server.kill()
@@ -106,6 +104,8 @@ def stepping(controller: str, server: Server | None) -> Contender:
         params = wandering(64)
         return Contender(lambda: run.step(params=next(params)), lambda: pids)
     vectors = wandering(5)
+    while pids and psutil.Process(pids[0]).cpu_percent(0.3) > 10:
+        pass  # The server compiles inference in the background.
 
     def step() -> None:
         vector = next(vectors)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import multiprocessing
 import tempfile
+import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from queue import SimpleQueue
 from typing import Any
@@ -13,6 +14,8 @@ import grpc
 from benchmarks.service.harness import Contender
 from lrpilot.v1.service_pb2 import Decision, Observation, StepSizeRequest, StepSizeResponse
 from tests.support import free_port
+
+warnings.filterwarnings("ignore", ".* is experimental")  # Optuna, of its proxy.
 
 DIRECT = [("grpc.enable_http_proxy", 0)]
 FIELDS = {"run_id": "0" * 32, "step": 1000, "distance": 1.5, "moved": 0.5, "applied_rate": 0.05}

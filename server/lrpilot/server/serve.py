@@ -31,10 +31,16 @@ from lrpilot.server.store import open_store
 from lrpilot.v1.addresses import join_address, split_address
 from lrpilot.v1.limits import MAX_MESSAGE_BYTES
 
+if sys.platform == "win32":
+    from asyncio import run as run_loop
+else:
+    from uvloop import run as run_loop
+
 DRAIN_SECONDS = 0.5
 CLOSE_SECONDS = 2.0
 # A scrape or a read holds the interpreter for this long at most before a decision gets it.
 SWITCH_SECONDS = 0.0002
+GC_ALLOCATIONS = 50_000  # More than a batch makes and frees, so that none sets off a collection.
 GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Or a second server silently takes half of the connections.
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -53,7 +59,7 @@ def serve(settings: Settings, on_ready: OnReady) -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     # It warns of each idle stream that a shutdown ends, which is routine.
     logging.getLogger("grpc._cython.cygrpc").setLevel(logging.ERROR)
-    asyncio.run(_serve(settings, on_ready))
+    run_loop(_serve(settings, on_ready))
 
 
 async def _serve(settings: Settings, on_ready: OnReady) -> None:
@@ -82,8 +88,10 @@ async def _serve(settings: Settings, on_ready: OnReady) -> None:
     await store_health.report(None)
     await server.start()
     gc.freeze()
+    gc.set_threshold(GC_ALLOCATIONS)
     on_ready(address, metrics_address)
-    threading.Thread(target=policies.warm_up, daemon=True).start()
+    if settings.policies:  # Otherwise the compiler's 140 MB wait for the first fqi run.
+        threading.Thread(target=policies.warm_up, daemon=True).start()
     upkeep = asyncio.create_task(
         keep_up(
             store,
