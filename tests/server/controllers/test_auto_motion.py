@@ -146,3 +146,18 @@ def test_updates_that_grow_as_episodes_lengthen_get_no_raise_and_no_decay(seed):
         rates.append(run.step(params=theta))
     assert max(rates) <= 0.004
     assert np.mean(rates[-1000:]) > 0.001
+
+
+@pytest.mark.parametrize(("updates", "noise"), [(1, 0.0), (50, 0.0), (1, 0.01)])
+@pytest.mark.parametrize("start", [0.002, 0.03])
+def test_descent_with_little_noise_is_not_driven_over_its_edge_of_stability(updates, noise, start):
+    """Flat directions drift for ever, while the stiffest is unstable above a rate of 0.04."""
+    curvatures, rng = np.logspace(1.7, -2.5, 20), np.random.default_rng(0)
+    run, theta = lrpilot.start(rate=start, horizon=1500), np.zeros(20)
+    for _ in range(1500):
+        theta = 1 + (theta - 1) * (1 - run.rate * curvatures) ** updates
+        theta += run.rate * rng.normal(0, noise, 20)
+        run.step(params=theta)
+        assert abs(theta).max() < 100
+    held_for_most = curvatures @ (1 - start * curvatures) ** (2 * 1200 * updates)
+    assert curvatures @ (theta - 1) ** 2 < held_for_most + noise / 10

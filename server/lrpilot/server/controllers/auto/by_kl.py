@@ -13,14 +13,14 @@ TARGET = 0.015
 FEW_UPDATES = 500
 MAX_FALL = 4.0
 MAX_RISE = 1.5
-FAR_BELOW, FAR_RISE = 0.1, 3.0  # Under this share of the target, the rate may rise this much.
+FAR_BELOW, FAR_RISE = 0.15, 3.0  # Under this share of the target, the rate may rise this much.
 
 # A policy that is nearly deterministic shows little KL until a high rate wrecks it, and one
-# update can do that. These rates are Adam's. A higher start rate is reached only while KL stays
-# under TRUSTED_BELOW of the target.
+# update can do that. So each higher rate must be earned by a lower KL. These rates are Adam's.
 FIRST_RATE = 3e-3
-TOP_RATE = 5e-3
-TRUSTED_BELOW = 0.25
+USUAL_TOP = 5e-3
+HIGH_TOP = 1e-2  # For KL under half the target. A higher start rate needs a tenth.
+HEADROOM = 3.0  # `rate` may pass `top` by this much, so a run that wants more cools down later.
 MAX_BOOST = 300.0
 # KL that no rate brings down, as from dropout, must not stop the learning.
 FLOOR_RATE, FLOOR_SHARE = 3e-5, 0.1
@@ -28,11 +28,13 @@ MIN_APPLIED_SHARE = 0.1  # KL at a rate far under ours says little about ours.
 
 
 class ByKL(msgspec.Struct):
-    rate: float
+    rate: float  # Before the cooldown.
+    top: float  # A limit, for after it.
 
     @staticmethod
     def starting_from(start: float) -> "ByKL":
-        return ByKL(min(start, FIRST_RATE))
+        first = min(start, FIRST_RATE)
+        return ByKL(first, first)
 
     def update(
         self, observation: Observation, horizon: int, start: float, setup: Setup
@@ -47,13 +49,18 @@ class ByKL(msgspec.Struct):
         if wanted > start:
             target *= min(1.0, FEW_UPDATES / max(horizon, observation.step)) ** 2
             wanted = max(start, rate * _correction(kl, target))
-        top = min(TOP_RATE, start * MAX_BOOST)
-        if kl < TARGET * TRUSTED_BELOW:
-            top = max(top, start)
+        self.top = min(_top(seen, applied, start), start * MAX_BOOST)
         floor = min(FLOOR_RATE, start * FLOOR_SHARE)
-        self.rate = setup.clamp(max(min(wanted, max(rate, top)), floor))
+        self.rate = setup.clamp(max(min(wanted, self.top * HEADROOM), floor))
         reason = "KL above target" if kl > target else "KL below target"
         return Proposal(self.rate, reason, diagnostic=seen, threshold=target)
+
+
+def _top(kl: float, applied_rate: float, start: float) -> float:
+    highest = max(HIGH_TOP, start)
+    if kl < TARGET / 10:
+        return min(highest, max(HIGH_TOP, applied_rate * FAR_RISE))
+    return max(HIGH_TOP if kl < TARGET / 2 else USUAL_TOP, min(applied_rate, highest))
 
 
 def _correction(kl: float, target: float) -> float:

@@ -6,6 +6,7 @@ that remembers about the whole run.
 
 import msgspec
 
+from lrpilot.server.controllers.auto.guard import Guard
 from lrpilot.server.controllers.auto.search import HELD, MOMENTUM, Search
 from lrpilot.server.controllers.auto.stretch import SMOOTH_MOVES, Stretch
 from lrpilot.server.controllers.base import Proposal, Setup
@@ -14,7 +15,7 @@ from lrpilot.v1.service_pb2 import Observation
 ASSUMED_HORIZON = 3500  # Without one, the decay lasts this long and then goes on as 1/t.
 LONGEST_SEARCH = 2500  # Without one, a single verdict ends the search from this step on.
 LONG_STILL = 250  # Steps without a move, which may mean that low precision is losing them.
-LEAP_CUT = 4.0
+CREEP = 1.03  # Even moves let the rate grow this much a step, so that instability sets in slowly.
 # Moves, before a stretch with no verdict is dropped for a longer one: it may hold the jolt of
 # the last change of rate, which would pass for a long memory.
 PATIENCE = 64
@@ -31,14 +32,15 @@ class Shape(msgspec.Struct, frozen=True):
     settles: float  # The x from which the parameters count as settled.
 
 
-FOR_LAST = Shape(begins=0.06, bend=0.7, end=0.3, settles=0.0)
+FOR_LAST = Shape(begins=0.04, bend=0.6, end=0.3, settles=0.0)
 # A run with no horizon may stop at any time: fall sooner, and keep more in hand for the tail.
 FOR_ANY_TIME = Shape(begins=0.1, bend=0.6, end=0.8, settles=0.0)
 # An average removes the noise itself, so the rate only has to keep its own bias small.
-FOR_AVERAGE = Shape(begins=0.15, bend=0.3, end=8.0, settles=0.03)
+FOR_AVERAGE = Shape(begins=0.17, bend=0.3, end=5.0, settles=0.03)
 
 
 class ByMotion(msgspec.Struct):
+    rate: float  # During the search.
     search: Search
     stretch: Stretch
     decay_from: int = 0  # A step; 0 during the search.
@@ -48,25 +50,30 @@ class ByMotion(msgspec.Struct):
 
     @staticmethod
     def starting_from(rate: float, step: int) -> "ByMotion":
-        return ByMotion(Search(rate), Stretch(anchor=1, began=step), last_move=step)
+        return ByMotion(rate, Search(rate), Stretch(anchor=1, began=step), last_move=step)
 
     def update(
-        self, observation: Observation, horizon: int, start: float, setup: Setup, leapt: bool
+        self, observation: Observation, horizon: int, start: float, setup: Setup, guard: Guard
     ) -> Proposal:
         step, search, stretch = observation.step, self.search, self.stretch
         shape = FOR_AVERAGE if setup.average else FOR_LAST if horizon else FOR_ANY_TIME
         if not self.decay_from:
-            if leapt:
-                search.peak = setup.clamp(search.peak / LEAP_CUT)
+            if guard.leapt:
+                search.retreat(self.rate)
                 self.stretch = stretch.following(step)
             elif stretch.add(observation):
                 self._search(observation, horizon, start, shape)
-                search.peak = setup.clamp(search.peak)
+                if stretch.unbent and stretch is not self.stretch and guard.is_steady():
+                    # Without noise, nothing shows the edge of stability before it is passed.
+                    search.peak = min(search.peak, max(start, self.rate))
+            search.peak = setup.clamp(search.peak)
+            reach = max(start, self.rate * CREEP) if guard.is_even() else search.peak
+            self.rate = min(search.peak, reach)
             if observation.moved:
                 self.last_move = step
             elif step - self.last_move > LONG_STILL and search.peak < start:
                 return Proposal(start, "nothing moves: trying the start rate")
-            return Proposal(search.peak, "seeking the peak rate", 0, 0, stretch.ratio, HELD)
+            return Proposal(self.rate, "seeking the peak rate", 0, 0, stretch.ratio, HELD)
 
         if stretch.add(observation):
             self._watch(step)

@@ -62,9 +62,9 @@ class Auto(Controller[AutoOptions, AutoState]):
         state.rate = state.rate or setup.clamp(self.first().rate)
         moved = observation.moved
         if math.isfinite(moved + observation.distance + observation.loss + observation.kl):
-            leapt = guard.sees_leap(moved, max(observation.applied_rate, self._opening), state.rate)
-            proposal = self._steer(observation, horizon, leapt)
-            guard.limit(proposal, leapt)
+            guard.watch(moved, max(observation.applied_rate, self._opening), state.rate)
+            proposal = self._steer(observation, horizon)
+            guard.limit(proposal)
         else:
             proposal = Proposal(guard.halve(state.rate), "signal is not finite", diverging=True)
         if motion := state.motion:
@@ -75,7 +75,7 @@ class Auto(Controller[AutoOptions, AutoState]):
         state.rate = setup.clamp(proposal.rate)
         return proposal
 
-    def _steer(self, observation: Observation, horizon: int, leapt: bool) -> Proposal:
+    def _steer(self, observation: Observation, horizon: int) -> Proposal:
         state, start, step = self.state, self._start, observation.step
         if state.kl is None:
             self._notice_signals(observation, horizon)
@@ -84,7 +84,7 @@ class Auto(Controller[AutoOptions, AutoState]):
             proposal = state.kl.update(observation, horizon, start, self.setup)
             cooldown = LONG_COOLDOWN
         elif state.motion:
-            proposal = state.motion.update(observation, horizon, start, self.setup, leapt)
+            proposal = state.motion.update(observation, horizon, start, self.setup, state.guard)
             if 0 < state.motion.decay_from < horizon * (1 - SHORT_COOLDOWN):
                 cooldown = 0.0  # It has a decay of its own.
         elif step <= OPENING_STEPS and observation.HasField("distance") and self._may_seek(horizon):
@@ -104,6 +104,8 @@ class Auto(Controller[AutoOptions, AutoState]):
             elif left < cooldown:
                 proposal.rate *= max(left / cooldown, OVERTIME_SHARE)
                 proposal.reason = "cooling down to the horizon"
+        if state.kl and proposal.rate > state.kl.top:
+            proposal.rate, proposal.reason = state.kl.top, "at the highest rate that KL has earned"
         return proposal
 
     def _notice_signals(self, observation: Observation, horizon: int) -> None:
@@ -130,4 +132,4 @@ class Auto(Controller[AutoOptions, AutoState]):
         if spread <= ALIKE_STEPS * self._opening * guard.top_speed:
             return True
         # Adam can take a network far from a small start too, but at an even speed.
-        return spread <= ALIKE_SHARE * observation.distance and guard.is_jerky()
+        return spread <= ALIKE_SHARE * observation.distance and not guard.is_even()

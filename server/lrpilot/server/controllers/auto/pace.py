@@ -12,11 +12,13 @@ from lrpilot.server.controllers.auto.stretch import Stretch
 
 FIRST_CHECKS = 4  # These set the speed that later ones are compared with.
 CHANGE = 2.0
+OFTEN = 0.2  # Of the checks. Those that catch a rare reward are never slow.
 
 
 class Pace(msgspec.Struct):
     checks: int = 0
     first_speed: float = 0.0  # Distance moved in a step, for each unit of rate.
+    slow_checks: int = 0
     has_slowed: bool = False
     has_grown: bool = False
 
@@ -29,3 +31,7 @@ class Pace(msgspec.Struct):
             self.first_speed = max(self.first_speed, speed)
         self.has_slowed = speed <= self.first_speed / CHANGE
         self.has_grown = speed >= self.first_speed * CHANGE
+        self.slow_checks += self.has_slowed
+
+    def is_converging(self) -> bool:
+        return self.slow_checks > OFTEN * self.checks

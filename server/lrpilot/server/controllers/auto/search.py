@@ -11,7 +11,7 @@ import math
 import msgspec
 
 from lrpilot.server.controllers.auto.pace import Pace
-from lrpilot.server.controllers.auto.stretch import FIRST_CHECK, SMOOTH_MOVES, Stretch
+from lrpilot.server.controllers.auto.stretch import FIRST_CHECK, LINE, SMOOTH_MOVES, Stretch
 
 # Levels of R; see `Stretch`.
 HELD = 0.5
@@ -20,14 +20,15 @@ DRIFTING = 1.3
 CLEARLY_DRIFTING = 2.5  # This needs no second verdict.
 PLAIN_DRIFT = 4.0  # The level for a learner that shows no sign yet of converging.
 MOMENTUM = 30.0  # Momentum of 0.9 alone gives up to 19, so a smooth path must pass this.
-STRAIGHT, LINE = 0.62, 0.71  # R for each move made. Equal moves in a line give 0.75 or more.
+STRAIGHT = 0.62  # R for each move made.
 
 TOP_RATE = 0.3  # For raising. A table with rare visits shows no restoring force until too late.
 UNTESTED = 10.0  # How far the rate may be raised over the one that the trainer applies.
-PEAK_LAG = 10.0
+PEAK_LAG = 6.0
 LIKELY, CERTAIN = 3, 10  # Streaks of "held" that steer the rate, and that end the search.
 MEMORY_SAMPLES = 12
 DOUBT = 5  # What one drifting stretch takes off that streak.
+MIN_PROOF = 0.7  # The share of that streak that a learner with no sign of converging needs.
 LONG = 1.5  # What each doubling of a stretch's length takes off the streak needed.
 # Factors on the rate.
 STEP, SMALL_STEP, NUDGE = 2.0, 1.6, 1.2
@@ -36,6 +37,7 @@ MAX_APPROACH = 1.4  # Towards the peak, once that has been measured.
 
 class Search(msgspec.Struct):
     peak: float
+    top: float = TOP_RATE
     memory: float = 0.0
     samples: int = 0  # Of the memory.
     held: int = 0  # The streak.
@@ -59,6 +61,7 @@ class Search(msgspec.Struct):
             self._doubt(stretch)
             if ratio < PLAIN_DRIFT and not (pace.has_slowed or pace.has_grown):
                 return False
+            self.top = min(self.top * NUDGE, TOP_RATE)  # The leap that set it may have been luck.
             factor = NUDGE if was_held else self._drifting(stretch)
             self.drifted = True
         elif ratio < HELD:
@@ -68,13 +71,18 @@ class Search(msgspec.Struct):
             factor = self._held(applied_rate * lag, start)
         else:
             return stretch.has_lone_move()  # That pins R at 1.
-        top = start if pace.has_grown else max(start, min(TOP_RATE, applied_rate * UNTESTED))
+        top = start if pace.has_grown else max(start, min(self.top, applied_rate * UNTESTED))
         self.peak = min(self.peak * factor, max(top, self.peak))
         return True
 
+    def retreat(self, unstable_rate: float) -> None:
+        self.peak = unstable_rate / STEP**2
+        self.top = min(unstable_rate / STEP, TOP_RATE)
+
     def is_over(self, stretch: Stretch, share_left: float) -> bool:
-        """Long stretches give chance fewer tries, and a late mistake costs less."""
-        needed = CERTAIN * share_left - LONG * math.log2(stretch.moves / (2 * FIRST_CHECK))
+        """Long stretches give chance fewer tries, and time presses a converging learner."""
+        needed = CERTAIN * max(share_left, 0.0 if self.pace.is_converging() else MIN_PROOF)
+        needed -= LONG * math.log2(stretch.moves / (2 * FIRST_CHECK))
         return self.held >= max(needed, 1) and not self.pace.has_grown
 
     def _climb(self, stretch: Stretch, start: float) -> float | None:

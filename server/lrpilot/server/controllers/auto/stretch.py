@@ -14,6 +14,7 @@ from lrpilot.v1.service_pb2 import Observation
 FIRST_CHECK = 4  # Moves. Each later check comes after twice as many.
 # A path is smooth, as under momentum, if R stays over SMOOTH a move for SMOOTH_MOVES.
 SMOOTH, SMOOTH_MOVES = 0.4, 16
+LINE = 0.71  # R for each move made. Equal moves in a line give 0.75 or more.
 LONE = 0.99  # Of √Σs².
 
 
@@ -24,6 +25,7 @@ class Stretch(msgspec.Struct):
     lowest: float = math.inf  # Of R, at this stretch's checks.
     longest: float = 0.0  # Move.
     smooth: bool = True
+    unbent: bool = False  # Its first moves were in a line.
     moves: int = 0
     next_check: int = FIRST_CHECK
     path: float = 0.0  # Σs²
@@ -51,6 +53,8 @@ class Stretch(msgspec.Struct):
             return False
         # Squares can overflow or vanish. R = 1 is evidence of nothing.
         self.ratio = min(self.distances / self.paths, moves) if 0 < self.paths < 1e300 else 1.0
+        if moves == FIRST_CHECK:
+            self.unbent = self.ratio > LINE * moves
         self.lowest = min(self.lowest, self.ratio)
         if moves <= SMOOTH_MOVES and self.ratio <= SMOOTH * moves:
             self.smooth = False
