@@ -50,7 +50,7 @@ def test_the_cooldown_is_not_undone_by_the_low_kl_that_it_causes():
 @pytest.mark.parametrize(("start", "top"), [(1e-6, 3e-4), (3e-4, 1e-2), (0.1, 0.1)])
 def test_a_policy_that_has_stopped_changing_does_not_send_the_rate_up_for_ever(start, top):
     run = lrpilot.start(rate=start)
-    assert max(run.step(kl=1e-12) for _ in range(100)) == pytest.approx(top)
+    assert max(run.step(kl=1e-7) for _ in range(100)) == pytest.approx(top)
 
 
 @pytest.mark.parametrize(("kl", "top"), [(0.01, 5e-3), (0.005, 1e-2)])
@@ -63,6 +63,13 @@ def test_a_run_held_at_its_top_rate_cools_down_later():
     run = lrpilot.start(rate=1e-3, horizon=100)
     rates = [run.step(kl=1e-3) for _ in range(99)]
     assert [rates[20], rates[78], rates[89]] == pytest.approx([1e-2, 1e-2, 5e-3])
+
+
+@pytest.mark.parametrize("start", [3e-4, 0.1])
+@pytest.mark.parametrize("kl", [0.0, 1e-14])
+def test_kl_that_is_only_rounding_leaves_the_start_rate(start, kl):
+    run = lrpilot.start(rate=start)
+    assert [run.step(kl=kl) for _ in range(50)][10:] == [start] * 40
 
 
 def test_kl_that_no_rate_lowers_does_not_stop_the_learning():

@@ -24,6 +24,7 @@ HEADROOM = 3.0  # `rate` may pass `top` by this much, so a run that wants more c
 MAX_BOOST = 300.0
 # KL that no rate brings down, as from dropout, must not stop the learning.
 FLOOR_RATE, FLOOR_SHARE = 3e-5, 0.1
+ROUNDING = 1e-9  # KL taken before the only update of a rollout is zero, whatever the rate.
 MIN_APPLIED_SHARE = 0.1  # KL at a rate far under ours says little about ours.
 
 
@@ -41,8 +42,11 @@ class ByKL(msgspec.Struct):
     ) -> Proposal:
         # Some estimators of KL can fall below zero.
         seen, applied, rate = abs(observation.kl), observation.applied_rate, self.rate
-        if not seen or applied <= rate * MIN_APPLIED_SHARE:
-            return Proposal(rate, "waiting for KL")
+        if seen < ROUNDING or applied <= rate * MIN_APPLIED_SHARE:
+            never_steered = rate == self.top < start
+            if never_steered and observation.step > 1 and observation.HasField("kl"):
+                self.rate = self.top = min(rate * MAX_RISE, start)
+            return Proposal(self.rate, "waiting for KL")
         kl = seen * (rate / applied)  # So that a cooldown or a pin is not steered against.
         target = TARGET
         wanted = rate * _correction(kl, target)
