@@ -3,7 +3,8 @@
     python benchmarks/inference.py [--task minigolf] [--runs 2000]
 
 It explores a family, fits the default recipe, then times both ways in turns on states that the
-forests were not fitted on. It fails if they ever pick different steps.
+forests were not fitted on. It fails if they ever pick different steps. The cold figure is for
+the first decisions of each turn, before the trees are back in the processor's caches.
 """
 
 import statistics
@@ -23,7 +24,7 @@ from lrpilot.sim.pg.tasks import FAMILIES
 from lrpilot.sim.pg.trainer import Cohort, Split
 
 ROUNDS = 10
-STATES_PER_ROUND = 50
+OUR_STATES, THEIR_STATES = 2000, 50  # In a round. Ours still takes a quarter of the time.
 
 
 def explore(address, task, split, runs):
@@ -49,7 +50,7 @@ def timed(choose, states):
 def main(task, runs):
     with service(None) as address:
         data = explore(address, task, Split.EXPLORATION, runs)
-        fresh = explore(address, task, Split.TEST, 50).states
+        fresh = explore(address, task, Split.TEST, 200).states
     problem = training.Problem(data)
     settings = training.default_settings(data)
     q = next(fitting.iterate(problem.transitions, len(problem.steps), settings))
@@ -61,23 +62,27 @@ def main(task, runs):
         both = [regressor.predict(inputs) for regressor in q.regressors]
         return steps[np.argmax(weight * np.minimum(*both) + (1 - weight) * np.maximum(*both))]
 
-    ours, theirs = [], []
+    ours, cold, theirs = [], [], []
     rng = np.random.default_rng(0)
-    for states in rng.choice(fresh, (ROUNDS, STATES_PER_ROUND), replace=False).tolist():
+    for _ in range(ROUNDS):
+        states = rng.choice(fresh, OUR_STATES, replace=False).tolist()
         our_choices, our_seconds = timed(policy.best_step, states)
-        their_choices, their_seconds = timed(predict, states)
-        if our_choices != their_choices:
+        their_choices, their_seconds = timed(predict, states[:THEIR_STATES])
+        if our_choices[:THEIR_STATES] != their_choices:
             raise click.ClickException("lrpilot and scikit-learn picked different steps")
         ours += our_seconds
+        cold += our_seconds[:THEIR_STATES]
         theirs += their_seconds
-    our_median, their_median = statistics.median(ours), statistics.median(theirs)
+    our_median, cold_median, their_median = map(statistics.median, (ours, cold, theirs))
     result = {
         "task": task,
         "nodes": len(q.forests.feature),
-        "same_step": len(ours),
+        "same_step": len(theirs),
         "lrpilot_us": round(our_median * 1e6, 1),
         "scikit_learn_us": round(their_median * 1e6, 1),
         "ratio": round(their_median / our_median, 1),
+        "cold_us": round(cold_median * 1e6, 1),
+        "cold_ratio": round(their_median / cold_median, 1),
     }
     click.echo(msgspec.json.encode(result))
 
