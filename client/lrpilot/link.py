@@ -73,6 +73,12 @@ class Link:
             return True
         return not (route.connection.down or (self._retry_at and time.monotonic() < self._retry_at))
 
+    @property
+    def waiting(self) -> bool:
+        """Whether a step would be waiting out an outage, and so changing nothing."""
+        route = self.route
+        return route is not None and route.on_outage == "wait" and route.connection.down
+
     def decide(self, request: pb.StepSizeRequest) -> pb.Decision:
         """The decision on a request's only observation."""
         observation, route = request.observations[0], self.route
@@ -133,6 +139,8 @@ class Link:
         return pb.OpenRunResponse(spec=request.spec, decision=latest)
 
     def _ask(self, request: bytes, channel: "Channel", timeout: float) -> pb.Decision:
+        if self.route is None:
+            raise LrpilotError("the run was closed while this step waited for the service")
         deadline = time.monotonic() + timeout
         decision = pb.StepSizeResponse.FromString(channel.exchange(request, timeout)).decisions[0]
         if decision.rate:

@@ -1,10 +1,11 @@
 """`start`, and the `Run` that it returns."""
 
+import contextlib
 import os
 import threading
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from lrpilot.arguments import horizon_steps, make_route, make_spec
@@ -15,6 +16,7 @@ from lrpilot.observer import Observer
 from lrpilot.remote.endpoint import Endpoint
 from lrpilot.v1.service_pb2 import Decision, Observation, OpenRunRequest, RunSpec, StepSizeRequest
 
+LOCK_POLL_SECONDS = 0.1
 _runs: "weakref.WeakSet[Run]" = weakref.WeakSet()
 
 
@@ -150,16 +152,19 @@ class Run:
 
     def state_dict(self) -> dict[str, Any]:
         """A checkpoint of built-in types. It needs no service, and holds no credentials."""
-        with self._lock:
-            observer = self._observer
-            return Checkpoint(
-                self._link.journal.open_request(with_backlog=False).SerializeToString(),
-                self._link.decision.step,
-                self._horizon,
-                observer.vectors,
-                observer.tracker.state(),
-                observer.average,
-            ).to_dict()
+        while True:
+            with self._between_steps() as locked:
+                link, observer = self._link, self._observer
+                state = Checkpoint(
+                    link.journal.open_request(with_backlog=False).SerializeToString(),
+                    link.decision.step,
+                    self._horizon,
+                    observer.vectors,
+                    observer.tracker.state(),
+                    observer.average,
+                ).to_dict()
+                if locked or link.waiting:  # Otherwise the step went through meanwhile.
+                    return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a checkpoint, as a new branch with a new id. The run so far is closed."""
@@ -171,7 +176,7 @@ class Run:
 
     def close(self) -> None:
         """End the run. This does not raise, nor wait for a service that is known to be down."""
-        with self._lock:
+        with self._between_steps():
             self._closed = True
             self._link.close()
 
@@ -218,6 +223,18 @@ class Run:
         self._observer = Observer.restore(saved, average=request.spec.average)
         self._link.decision.step = saved.step  # Ahead of the journal if the rate was being held.
         self._horizon, self._horizon_moved = saved.horizon, True
+
+    @contextlib.contextmanager
+    def _between_steps(self) -> Iterator[bool]:
+        """Take the lock and yield True, unless its holder is a step that waits out an outage."""
+        while not self._lock.acquire(timeout=LOCK_POLL_SECONDS):
+            if self._link.waiting:
+                yield False
+                return
+        try:
+            yield True
+        finally:
+            self._lock.release()
 
     def _check_open(self) -> None:
         if self._closed:

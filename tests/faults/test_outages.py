@@ -6,7 +6,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import tracemalloc
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -97,6 +100,8 @@ def test_a_trainer_that_is_ahead_of_the_store_goes_on(serve, tmp_path):
 
 def test_a_policy_that_only_the_server_has_holds_its_rate(serve, tmp_path):
     shutil.copy(ROOT / "server/lrpilot/server/meta/shipped/minigolf.npz", tmp_path / "own.npz")
+    with zipfile.ZipFile(tmp_path / "own.npz", "a") as policy:
+        policy.comment = b"Not the content that clients have too."
     server, trainer = serve("--policies", tmp_path), Trainer()
     with lrpilot.start(**settings("fqi", options={"policy": "own"}), address=server.address) as run:
         last = trainer.rates(run, 3)[-1]
@@ -136,6 +141,22 @@ def test_saving_and_closing_work_in_an_outage_and_the_service_hears_later(serve)
     server.start()
     eventually(lambda: Admin(server.address).find(run_id).presence == PRESENCE_CLOSED)
     assert stored_rates(server.address, run_id) == [0.75, 0.5]
+
+
+def test_another_thread_can_save_and_close_while_a_step_waits(serve):
+    server = serve()
+    arguments = {"rate": 1.0, "controller": "linear", "horizon": 4, "on_outage": "wait"}
+    run = lrpilot.start(**arguments, address=server.address)
+    run.step()
+    server.kill()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(run.step)
+        eventually(waiting.running)
+        time.sleep(0.2)
+        assert lrpilot.start(rate=1.0, resume=run.state_dict()).step() == 0.5
+        run.close()
+        with pytest.raises(lrpilot.LrpilotError, match="closed"):
+            waiting.result()
 
 
 def test_a_long_outage_does_not_grow_the_client(serve):
