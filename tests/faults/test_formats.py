@@ -1,0 +1,48 @@
+"""What users stored in format version 1 still opens. The fixtures are never made again."""
+
+import json
+import shutil
+
+import pytest
+
+import lrpilot
+from lrpilot.admin import Admin
+from lrpilot.v1.service_pb2 import PRESENCE_CLOSED
+from tests.support import ROOT
+from tests.support.trainers import Trainer
+from tests.support.wire import step, stored_rates
+
+FIXTURES = ROOT / "tests/fixtures"
+# By controller; "branch" resumed the slope run and reported PARAMS 40 times.
+RUNS = json.loads((FIXTURES / "store-v1.json").read_text())
+CHECKPOINTS = json.loads((FIXTURES / "checkpoints-v1.json").read_text())
+PARAMS = [0.2, 1.5]
+
+
+def test_a_version_1_store_opens_whole_and_its_runs_go_on(serve, tmp_path):
+    server = serve(store=shutil.copy(FIXTURES / "store-v1.db", tmp_path))
+    report = {"distance": 1, "kl": 0.01, "episode_return": 0, "gradient": PARAMS}
+    next_rates = {}
+    for name, run in RUNS.items():
+        assert stored_rates(server.address, run["id"]) == run["rates"]
+        if name != "branch":
+            next_rates[name] = step(server.stub(), run["id"], len(run["rates"]) + 1, **report).rate
+    assert min(next_rates.values()) > 0
+    assert next_rates["linear"] == pytest.approx(0.1 * (1 - 6 / 600))
+    assert next_rates["constant"] == 0.25, "it was pinned"
+    branch = Admin(server.address).find("slope")
+    assert (branch.parent_id, branch.presence) == (RUNS["slope"]["id"], PRESENCE_CLOSED)
+
+
+@pytest.mark.parametrize("controller", CHECKPOINTS)
+def test_a_version_1_checkpoint_resumes(controller):
+    saved = CHECKPOINTS[controller]
+    with lrpilot.start(rate=9.0, resume=saved["state"]) as run:
+        assert (run.rate, run.decision.step) == (saved["rate"], saved["step"])
+        assert 0 < Trainer().rates(run, 1)[0] < 1
+
+
+def test_a_version_1_checkpoint_keeps_its_anchor_window_and_average():
+    with lrpilot.start(rate=9.0, resume=CHECKPOINTS["slope"]["state"]) as run:
+        assert run.average.tolist() == CHECKPOINTS["slope"]["average"]
+        assert [run.step(params=PARAMS) for _ in range(40)] == RUNS["branch"]["rates"]
