@@ -19,7 +19,7 @@ CANDIDATES = 101
 CAUTIOUS_QUANTILE = 0.1  # Of the rates that were explored.
 MARGIN = 0.5  # From the data's edge to the fence, as a share of a feature's usual range.
 TRANSITIONS_PER_LEAF_SAMPLE = 4000  # Leaves grow with the data, so a policy's size does not.
-# The iteration to keep when no simulator can judge. The poster's recipe decays after its first.
+# The iteration to keep when no simulator can judge. Undiscounted, later ones can collapse.
 DEFAULT_ITERATION = {"rich": 3, "poster": 1}
 
 
