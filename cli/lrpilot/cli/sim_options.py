@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lrpilot.cli.common import Command, needs_extra
+from lrpilot.v1.addresses import split_address
 
 if TYPE_CHECKING:
     from lrpilot.sim.metrics import SimMetrics
@@ -91,7 +92,7 @@ def exported_metrics(
 def _host_and_port(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
-    host, _colon, port = text.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 2**16):
-        raise click.BadParameter(f"{text!r} is not HOST:PORT, such as 127.0.0.1:9465")
-    return host, int(port)
+    try:
+        return split_address(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
