@@ -72,7 +72,7 @@ class Outcome:
 def measure(jobs: Jobs, name: str, optimizer: str) -> Outcome:
     swept = [SWEPT[optimizer] / 2**k for k in range(SWEEP_LENGTH)]
     order = np.argsort(typical(errors(jobs, name, optimizer, LINEAR, swept, SWEEP_SEEDS)))
-    finalists = [swept[i] for i in order[:3]]
+    finalists = [swept[i] for i in order[:2]]
     scores = typical(errors(jobs, name, optimizer, LINEAR, finalists, REPORT_SEEDS))
     best, lowest = finalists[scores.argmin()], scores.min()
     starts = [best * share for share in STARTS]
@@ -81,7 +81,7 @@ def measure(jobs: Jobs, name: str, optimizer: str) -> Outcome:
         lowest,
         {
             rule: errors(jobs, name, optimizer, rule, starts, REPORT_SEEDS) / lowest
-            for rule in (*AUTO.values(), CONSTANT, LINEAR)
+            for rule in (*AUTO.values(), CONSTANT)
         },
     )
 

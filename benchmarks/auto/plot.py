@@ -30,10 +30,11 @@ def report(jobs: Jobs) -> str:
                 neu = [outcome.baselines[td.Baseline(family, rate)] for rate in td.STARTS]
                 _draw(panel, label, td.STARTS, outcome.relative(np.array(neu)))
         trained = networks.measure(jobs, PROBLEM, "Adam")
-        starts = np.multiply(networks.STARTS, trained.best_rate)
+        starts = [trained.best_rate * share for share in networks.STARTS]
         rules = (networks.AUTO["`loss`"], networks.CONSTANT, networks.LINEAR)
         for label, rule in zip(LOOKS, rules, strict=True):
-            _draw(axes[-1], label, starts, typical(trained.errors[rule]))
+            errors = networks.errors(jobs, PROBLEM, "Adam", rule, starts, networks.REPORT_SEEDS)
+            _draw(axes[-1], label, starts, typical(errors) / trained.best_error)
         rival = min(networks.prodigy_errors(jobs, PROBLEM)) / trained.best_error
         axes[-1].axhline(rival, color=COLOURS[4], linestyle="--", label="Prodigy with decay")
         for panel in axes:

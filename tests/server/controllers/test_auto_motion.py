@@ -128,7 +128,7 @@ def test_momentum_alone_is_no_reason_to_raise_the_rate():
     assert max(rates) == 1e-3
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 2014])
 def test_a_start_that_would_diverge_at_once_is_never_reached(seed):
     theta = np.zeros((1, 64))
     run = lrpilot.start(rate=0.5, horizon=10_000)

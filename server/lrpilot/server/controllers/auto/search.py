@@ -92,7 +92,7 @@ class Search(msgspec.Struct):
         ratio, moves = stretch.ratio, stretch.moves
         if ratio > STRAIGHT * moves:
             return STEP**2 if ratio > LINE * moves else STEP
-        if not self.pace.has_slowed:
+        if not self.pace.is_sated:
             return STEP if ratio > FREE else None
         # The speed has dropped, so what drift is left may be hiding a restoring force.
         if moves >= SMOOTH_MOVES and stretch.lowest > FREE:
