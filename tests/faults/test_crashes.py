@@ -75,6 +75,7 @@ def test_sigterm_ends_the_server_despite_open_streams(serve):
     run.step()
     assert server.kill(signal.SIGTERM) == 0
     assert "Traceback" not in server.log.read_text()
+    assert not os.path.exists(f"{server.store}-wal"), "the store is one whole file again"
 
 
 def test_a_caller_that_gives_up_cannot_part_the_commit_from_memory(serve, location):

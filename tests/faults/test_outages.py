@@ -95,6 +95,7 @@ def test_a_trainer_that_is_ahead_of_the_store_goes_on(serve, tmp_path):
         server.kill(signal.SIGTERM)
         shutil.copy(tmp_path / "backup.db", server.store)
         server.start()
+        assert stored_step(server, run) == 40
         assert rates + trainer.rates(run, 100) == undisturbed("slope", 440)
 
 

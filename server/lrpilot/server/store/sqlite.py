@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -68,6 +68,8 @@ class SqliteStore(Store):
         return SqliteStore(self._path)
 
     def close(self) -> None:
+        with suppress(sqlite3.ProgrammingError):  # It is closed already.
+            self._cursor.close()  # Or SQLite puts off closing, and leaves the log unmerged.
         self._db.close()
         if self._ownership:
             self._ownership.release()
