@@ -1,6 +1,6 @@
 """Trains PPO at constant rates, under `kl` and under `auto`, and prints a table for each study.
 
-Run it as `python -m benchmarks.ppo`. It needs stable-baselines3 and gymnasium[box2d,mujoco].
+Run it as `python -m benchmarks.ppo`. It needs stable-baselines3 and gymnasium[mujoco].
 Finished runs are kept in OUT/ppo, so a second call goes on where the first was stopped.
 """
 

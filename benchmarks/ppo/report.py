@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.ppo.training import ROLLOUT
 from lrpilot.sim.plotting import COLOURS, panels
@@ -39,6 +40,9 @@ def plot(results: Results, path: Path) -> None:
             timesteps = np.arange(1, len(curve) + 1) * ROLLOUT / 1000
             colour = COLOURS[rates.index(rate)]
             panel.plot(timesteps, curve, color=colour, label=f"from {_short(rate)}")
+    Image.open(path).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
+        path
+    )  # Smaller.
 
 
 def _curve(returns: list[list[float]]) -> list[float]:

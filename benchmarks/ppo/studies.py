@@ -14,10 +14,11 @@ class Study:
     starts: tuple[float, ...]
     seeds: int
     shape: str = "wide"
+    sweep: tuple[float, ...] = SWEEP
 
     def arms(self) -> list[tuple[str, float]]:
         adaptive = [(controller, rate) for controller in ("kl", "auto") for rate in self.starts]
-        return [("constant", rate) for rate in SWEEP] + adaptive
+        return [("constant", rate) for rate in self.sweep] + adaptive
 
     def trials(self, task: str, controller: str, rate: float) -> list[Trial]:
         seeds = range(FIRST_SEED, FIRST_SEED + self.seeds)
@@ -26,5 +27,12 @@ class Study:
 
 STUDIES = {
     "tuned": Study({"Pendulum-v1": 40, "Acrobot-v1": 25}, (3e-5, 3e-4, 3e-3, 3e-2), seeds=5),
-    "unseen": Study({"HalfCheetah-v5": 80, "LunarLander-v3": 80}, (3e-5, 3e-4, 3e-2), seeds=3),
+    "unseen": Study({"HalfCheetah-v5": 80, "Hopper-v5": 50}, (3e-5, 3e-4, 3e-2), seeds=3),
+    "defaults": Study(
+        {"Pendulum-v1": 40},
+        (3e-5, 3e-2),
+        seeds=3,
+        shape="default",
+        sweep=(3e-3, 1e-2),
+    ),
 }
