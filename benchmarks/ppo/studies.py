@@ -33,6 +33,6 @@ STUDIES = {
         (3e-5, 3e-2),
         seeds=3,
         shape="default",
-        sweep=(3e-3, 1e-2),
+        sweep=(1e-3, 3e-3, 1e-2),
     ),
 }
