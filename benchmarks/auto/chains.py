@@ -1,4 +1,4 @@
-"""TD tasks that played no part in choosing `auto`'s constants.
+"""TD tasks that were held out while `auto`'s constants were tuned.
 
 Each is a finite Markov chain, so its expected update is exact.
 """

@@ -66,14 +66,14 @@ def adam(network: Network) -> Optimizer:
     return step
 
 
-def prodigy(network: Network) -> Optimizer:
+def prodigy(network: Network, bias_correction: bool = False) -> Optimizer:
     """The authors' own implementation, working on the network's memory."""
     import torch
     from prodigyopt import Prodigy
 
     params = torch.from_numpy(network.params)
     params.grad = torch.from_numpy(network.gradient)
-    optimizer = Prodigy([params])
+    optimizer = Prodigy([params], use_bias_correction=bias_correction)
 
     def step(rate: float) -> None:
         optimizer.param_groups[0]["lr"] = rate
@@ -87,4 +87,5 @@ OPTIMIZERS: dict[str, Callable[[Network], Optimizer]] = {
     "SGD": sgd,
     "momentum": lambda network: sgd(network, 0.9),
     "Prodigy": prodigy,
+    "tuned Prodigy": lambda network: prodigy(network, bias_correction=True),
 }

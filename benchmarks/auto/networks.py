@@ -87,8 +87,9 @@ def measure(jobs: Jobs, name: str, optimizer: str) -> Outcome:
 
 
 def prodigy_errors(jobs: Jobs, name: str) -> list[float]:
-    """At its own rate, held and then decayed."""
-    runs = [errors(jobs, name, "Prodigy", rule, [1.0], REPORT_SEEDS) for rule in (CONSTANT, LINEAR)]
+    """As it comes, with a linear decay, and with that and its bias correction."""
+    variants = (("Prodigy", CONSTANT), ("Prodigy", LINEAR), ("tuned Prodigy", LINEAR))
+    runs = [errors(jobs, name, *variant, [1.0], REPORT_SEEDS) for variant in variants]
     return [typical(run).item() for run in runs]
 
 
@@ -103,5 +104,5 @@ def report(jobs: Jobs) -> str:
     header = ["Problem", "Optimizer", "Best linear decay", *(f"`auto`, {s}" for s in AUTO)]
     return (
         f"Error over the best linear decay's, from {' / '.join(map(str, STARTS))} of its rate:\n\n"
-        + markdown([*header, "Start rate held", "Prodigy, held / decayed"], rows)
+        + markdown([*header, "Start rate held", "Prodigy: default / decayed / tuned"], rows)
     )

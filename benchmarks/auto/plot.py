@@ -36,7 +36,7 @@ def report(jobs: Jobs) -> str:
             errors = networks.errors(jobs, PROBLEM, "Adam", rule, starts, networks.REPORT_SEEDS)
             _draw(axes[-1], label, starts, typical(errors) / trained.best_error)
         rival = min(networks.prodigy_errors(jobs, PROBLEM)) / trained.best_error
-        axes[-1].axhline(rival, color=COLOURS[4], linestyle="--", label="Prodigy with decay")
+        axes[-1].axhline(rival, color=COLOURS[4], linestyle="--", label="Prodigy, tuned")
         for panel in axes:
             panel.axhline(1, color=COLOURS[-1], linewidth=0.8, linestyle=":")
             panel.set(xscale="log", yscale="log", ylim=(0.7, TOP))
