@@ -19,15 +19,17 @@ CASES = {
     "outage": "service.outage:outages",
     "start-up": "service.start_up:start_up",
     "simulator": "simulator:rows",
+    "integrations": "integrations:rows",
 }
+NEED_FRAMEWORKS = {"integrations"}  # PyTorch is a large download, so these run only by name.
 
 
-@click.command(help=f"Measure these cases, by default all: {', '.join(CASES)}.")
+@click.command(help=f"Measure some or all of these cases: {', '.join(CASES)}.")
 @click.argument("cases", nargs=-1, type=click.Choice(list(CASES)), metavar="[CASE]...")
 @json_option
 def main(cases: tuple[str, ...], as_json: bool) -> None:
     rows = []
-    for case in cases or CASES:
+    for case in cases or [case for case in CASES if case not in NEED_FRAMEWORKS]:
         click.echo(f"measuring {case}", err=True)
         rows += pkgutil.resolve_name(f"benchmarks.{CASES[case]}")()
     if as_json:

@@ -11,6 +11,7 @@ import click
 
 from benchmarks.auto import control, networks, plot, td
 from benchmarks.auto.jobs import Jobs
+from lrpilot.cli import sim_options
 
 STUDIES = {"td": td, "networks": networks, "control": control, "plot": plot}
 
@@ -18,9 +19,11 @@ STUDIES = {"td": td, "networks": networks, "control": control, "plot": plot}
 @click.command(help=__doc__)
 @click.argument("studies", type=click.Choice(list(STUDIES)), nargs=-1)
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="results")
-def main(studies: tuple[str, ...], out: Path) -> None:
+@sim_options.worker_options
+def main(studies: tuple[str, ...], out: Path, workers: int | None, ray: str | None) -> None:
+    jobs = Jobs(out / "auto", sim_options.make_workers(workers, ray))
     for study in studies or STUDIES:
-        click.echo(STUDIES[study].report(Jobs(out / "auto")))
+        click.echo(STUDIES[study].report(jobs))
 
 
 if __name__ == "__main__":

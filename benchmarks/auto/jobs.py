@@ -1,5 +1,6 @@
 """Runs jobs on every core and keeps their results, so that a study can be stopped and resumed."""
 
+import functools
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from lrpilot.cli.common import progress
 from lrpilot.server.controllers.auto import Auto
+from lrpilot.sim.parallel import Report, Workers
 
 
 def auto_version() -> str:
@@ -24,19 +26,18 @@ def auto_version() -> str:
 @dataclass(frozen=True)
 class Jobs:
     folder: Path
+    workers: Workers
 
     def map(self, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
-        remembered = joblib.delayed(joblib.Memory(self.folder, verbose=0).cache(function))
-        results = []
-        with (
-            progress(function.__name__, len(jobs)) as advance,
-            joblib.parallel_config("loky", inner_max_num_threads=1),
-        ):
-            parallel = joblib.Parallel(-1, return_as="generator")
-            for result in parallel(remembered(*job) for job in jobs):
-                results.append(result)
-                advance(1)
-        return results
+        remembered = joblib.Memory(self.folder, verbose=0).cache(function)
+        with progress(function.__name__, len(jobs)) as advance:
+            return self.workers.map(functools.partial(_run, remembered), jobs, advance)
+
+
+def _run(function: Callable[..., Any], job: tuple[Any, ...], report: Report) -> Any:
+    result = function(*job)
+    report(1)
+    return result
 
 
 def typical(errors: ArrayLike) -> Any:
