@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import lrpilot
@@ -16,6 +17,8 @@ FIXTURES = ROOT / "tests/fixtures"
 # By controller; "branch" resumed the slope run and reported PARAMS 40 times.
 RUNS = json.loads((FIXTURES / "store-v1.json").read_text())
 CHECKPOINTS = json.loads((FIXTURES / "checkpoints-v1.json").read_text())
+# By what `auto` was doing, from a start rate of 0.001 or under.
+AUTO = json.loads((FIXTURES / "auto-checkpoints-v1.json").read_text())
 PARAMS = [0.2, 1.5]
 
 
@@ -46,3 +49,21 @@ def test_a_version_1_checkpoint_keeps_its_anchor_window_and_average():
     with lrpilot.start(rate=9.0, resume=CHECKPOINTS["slope"]["state"]) as run:
         assert run.average.tolist() == CHECKPOINTS["slope"]["average"]
         assert [run.step(params=PARAMS) for _ in range(40)] == RUNS["branch"]["rates"]
+
+
+@pytest.mark.parametrize("phase", ["searching", "decaying"])
+def test_a_version_1_auto_run_steered_by_motion_goes_on_to_a_good_end(phase):
+    saved, rng = AUTO[phase], np.random.default_rng(1)
+    run, theta = lrpilot.start(rate=9.0, resume=saved["state"]), np.array(saved["params"])
+    assert (run.rate, run.reason) == (saved["rate"], saved["reason"])
+    while run.decision.step < 1999:
+        theta += run.rate * (rng.normal(3, 1, 4) - theta)
+        run.step(params=theta)
+    assert run.reason == "settled: decaying"
+    assert theta == pytest.approx([3] * 4, abs=0.1)
+
+
+@pytest.mark.parametrize(("phase", "report"), [("kl", {"kl": 0.02}), ("loss", {"loss": 0.003})])
+def test_a_version_1_auto_run_keeps_the_rate_that_it_had_found(phase, report):
+    run = lrpilot.start(rate=9.0, resume=AUTO[phase]["state"])
+    assert run.step(**report) == pytest.approx(AUTO[phase]["rate"], rel=0.05)

@@ -45,8 +45,8 @@ def drive(run, signal, steps):
 def test_without_evidence_it_holds_the_start_rate_then_cools_down(signal):
     rates = drive(lrpilot.start(rate=START, horizon=1000), signal, range(1, 1000))
     assert rates.max() == START
-    assert set(rates[3:799]) == {START}
-    assert rates[899] == pytest.approx(START / 2)
+    assert set(rates[3:899]) == {START}
+    assert rates[949] == pytest.approx(START / 2)
 
 
 @pytest.mark.parametrize("signal", UNINFORMATIVE)
@@ -103,7 +103,7 @@ def test_bounds_hold(signal):
 def test_a_rate_that_is_not_applied_is_not_raised_without_end(signal):
     run = lrpilot.start(rate=1e-3, horizon=2900)
     rates = [run.step(**SIGNALS[signal](t), applied_rate=1e-3) for t in range(1, 2000)]
-    assert max(rates) <= 0.011
+    assert max(rates) <= 0.016
 
 
 def test_a_leap_of_the_parameters_cuts_the_rate_for_a_while():

@@ -6,20 +6,21 @@ import pytest
 
 import lrpilot
 
-RIGHT = 1e-3
+RIGHT = 5e-4  # KL is within its band of 0.018 to 0.04 from this rate up to TOO_HIGH.
+TOO_HIGH = RIGHT * (0.04 / 0.018) ** 0.5
 
 
 def kl_at(rate):
-    return 0.015 * (rate / RIGHT) ** 2
+    return 0.018 * (rate / RIGHT) ** 2
 
 
 def follow(run, steps, **others):
     return [run.step(kl=kl_at(run.rate), **others) for _ in range(steps)]
 
 
-@pytest.mark.parametrize("start", [3e-5, 3e-4, 3e-2])
-def test_it_finds_the_rate_that_meets_the_target_within_ten_updates(start):
-    assert follow(lrpilot.start(rate=start), 10)[-1] == pytest.approx(RIGHT)
+@pytest.mark.parametrize(("start", "end"), [(3e-5, RIGHT), (6e-4, 6e-4), (3e-2, TOO_HIGH)])
+def test_it_brings_kl_to_the_nearer_edge_of_its_band_within_ten_updates(start, end):
+    assert follow(lrpilot.start(rate=start), 10)[-1] == pytest.approx(end)
 
 
 def test_kl_outranks_the_other_signals():
@@ -41,32 +42,34 @@ def test_it_recovers_from_one_spike(spike):
     assert follow(run, 6)[-1] == pytest.approx(RIGHT)
 
 
-def test_the_cooldown_is_not_undone_by_the_low_kl_that_it_causes():
+@pytest.mark.parametrize("power", [0.5, 1, 2])
+def test_the_cooldown_is_neither_undone_nor_deepened_by_the_kl_that_it_causes(power):
     run = lrpilot.start(rate=RIGHT, horizon=100)
-    rates = [run.step(kl=0.015 * run.rate / RIGHT) for _ in range(99)]
-    assert [rates[39], rates[69], rates[93]] == pytest.approx([RIGHT, RIGHT / 2, RIGHT / 10])
+    rates = [run.step(kl=0.03 * (run.rate / RIGHT) ** power) for _ in range(99)]
+    assert [rates[59], rates[79], rates[95]] == pytest.approx([RIGHT, RIGHT / 2, RIGHT / 10])
 
 
 @pytest.mark.parametrize(("start", "top"), [(1e-6, 3e-4), (3e-4, 1e-2), (0.1, 0.1)])
 def test_a_policy_that_has_stopped_changing_does_not_send_the_rate_up_for_ever(start, top):
     run = lrpilot.start(rate=start)
-    assert max(run.step(kl=1e-7) for _ in range(100)) == pytest.approx(top)
+    assert max(run.step(kl=1e-6) for _ in range(100)) == pytest.approx(top)
 
 
-@pytest.mark.parametrize(("kl", "top"), [(0.01, 5e-3), (0.005, 1e-2)])
+@pytest.mark.parametrize(("kl", "top"), [(0.03, 4e-3 / 3), (0.01, 4e-3), (0.005, 1e-2)])
 def test_a_higher_rate_must_be_earned_by_a_lower_kl(kl, top):
     run = lrpilot.start(rate=0.03)
-    assert max(run.step(kl=kl) for _ in range(50)) == top
+    assert [run.step(kl=kl) for _ in range(50)][-1] == pytest.approx(top)
 
 
-def test_a_run_held_at_its_top_rate_cools_down_later():
-    run = lrpilot.start(rate=1e-3, horizon=100)
-    rates = [run.step(kl=1e-3) for _ in range(99)]
-    assert [rates[20], rates[78], rates[89]] == pytest.approx([1e-2, 1e-2, 5e-3])
+def test_a_rate_that_the_trainer_scales_down_is_still_raised():
+    run = lrpilot.start(rate=1e-5)
+    for _ in range(20):
+        run.step(kl=kl_at(run.rate / 2), applied_rate=run.rate / 2)
+    assert run.rate == pytest.approx(RIGHT)
 
 
 @pytest.mark.parametrize("start", [3e-4, 0.1])
-@pytest.mark.parametrize("kl", [0.0, 1e-14])
+@pytest.mark.parametrize("kl", [0.0, 1e-14, -6e-8, 1.2e-7])
 def test_kl_that_is_only_rounding_leaves_the_start_rate(start, kl):
     run = lrpilot.start(rate=start)
     assert [run.step(kl=kl) for _ in range(50)][10:] == [start] * 40
@@ -85,12 +88,12 @@ def test_thousands_of_small_updates_keep_their_start_rate():
 def test_a_bound_does_not_wind_it_up():
     run = lrpilot.start(rate=1e-4, max_rate=2e-4)
     assert follow(run, 50)[-1] == 2e-4
-    assert run.step(kl=0.06) == pytest.approx(1e-4)
+    assert run.step(kl=0.16) == pytest.approx(1e-4)
 
 
-def test_dashboards_get_the_kl_and_its_target():
+def test_dashboards_get_the_kl_and_the_top_of_its_band():
     run = lrpilot.start(rate=RIGHT)
     follow(run, 3)
-    run.step(kl=0.04)
-    assert (run.decision.diagnostic, run.decision.threshold) == (0.04, 0.015)
-    assert run.reason == "KL above target"
+    run.step(kl=0.05)
+    assert (run.decision.diagnostic, run.decision.threshold) == (0.05, 0.04)
+    assert run.reason == "KL is high: lowering"

@@ -53,17 +53,74 @@ def test_a_loss_that_rises_for_reasons_of_its_own_gets_the_start_rate_back():
     assert run.reason == "loss does not track progress: holding"
 
 
-def test_a_spike_after_a_raise_brakes_hard_and_briefly():
-    run = lrpilot.start(rate=1e-3, horizon=STEPS)
-    raised = [run.step(loss=1 / t) for t in range(1, 400)][-1]
-    assert run.step(loss=0.1) < raised / 30
-    assert raised / 2 < [run.step(loss=1 / t) for t in range(401, 430)][-1] < raised
+def falling(t):
+    return np.exp(-t / 300)
+
+
+def raised_run():
+    run = lrpilot.start(rate=1e-4, horizon=STEPS)
+    for t in range(1, 300):
+        run.step(loss=falling(t))
+    assert run.rate > 1e-3
+    return run, run.rate
+
+
+def test_one_hard_batch_brakes_for_a_moment_and_costs_nothing():
+    run, raised = raised_run()
+    assert run.step(loss=2.0) < raised / 25
+    assert [run.step(loss=falling(t)) for t in range(301, 305)][-1] > raised
+
+
+def test_a_second_spike_brakes_for_longer_and_trims_the_rate():
+    run, raised = raised_run()
+    run.step(loss=2.0)
+    run.step(loss=2.0)
+    rates = [run.step(loss=falling(t)) for t in range(302, 345)]
+    assert rates[10] < raised / 10
+    assert raised / 2 < rates[-1] < raised
+
+
+def test_the_brake_is_never_let_go_at_once_as_momentum_would_overshoot():
+    run, _ = raised_run()
+    rates = [run.step(loss=loss) for loss in [2.0, 2.0, -1.0] + [1.0] * 60]
+    assert max(np.divide(rates[2:], rates[1:-1])) <= 1.1 + 1e-9
+    assert rates[-1] == 1e-4
+
+
+@pytest.mark.parametrize(("steps", "most"), [(2, 1.6), (20, 16)])
+def test_a_loss_that_halves_quickly_shows_that_the_rate_is_already_high(steps, most):
+    run = lrpilot.start(rate=0.01, horizon=STEPS)
+    rates = [run.step(loss=1 / (1 + t / steps)) for t in range(STEPS)]
+    assert most / 4 < max(rates) / 0.01 <= most
+
+
+def test_an_unlucky_first_batch_does_not_pass_for_a_quick_halving():
+    noise = np.random.default_rng(0).lognormal(0, 0.5, STEPS)
+    noise[0] = 3.0
+    run = lrpilot.start(rate=0.01, horizon=STEPS)
+    assert max(run.step(loss=falling(t) * noise[t]) for t in range(STEPS)) > 0.3
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("on_policy", [False, True])
+def test_a_loss_that_goes_up_whenever_the_rate_dips_is_not_followed_down(seed, on_policy):
+    """As PPO's, once a rollout: the critic fits each fresh batch better at a higher rate."""
+    noise = np.random.default_rng(seed).lognormal(0, 0.3, STEPS)
+    run, rates = lrpilot.start(rate=3e-4, horizon=STEPS), []
+    for t in range(1500):
+        unfitted = (3e-4 / run.rate) ** 0.1 if on_policy else 1.0
+        rates.append(run.step(loss=falling(t) * unfitted * noise[t]))
+    if on_policy:
+        assert max(rates) < 3e-3
+        assert rates[-1] <= 3e-4
+    else:
+        assert max(rates) > 1e-2
 
 
 @pytest.mark.parametrize(("every", "raised"), [(1, True), (10, False)])
 def test_it_raises_only_with_enough_losses_to_catch_a_divergence(every, raised):
     run = lrpilot.start(rate=1e-3, horizon=STEPS)
-    rates = [run.step(loss=None if t % every else 1 / t) for t in range(1, STEPS)]
+    rates = [run.step(loss=None if t % every else falling(t)) for t in range(1, STEPS)]
     assert max(rates) > 1e-2 if raised else max(rates) == 1e-3
 
 

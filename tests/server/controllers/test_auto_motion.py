@@ -139,25 +139,46 @@ def test_a_start_that_would_diverge_at_once_is_never_reached(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_updates_that_grow_as_episodes_lengthen_get_no_raise_and_no_decay(seed):
+def test_updates_that_grow_as_episodes_lengthen_keep_no_raise_and_get_no_decay(seed):
     run, theta, rates = lrpilot.start(rate=0.002), np.zeros(2), []
     for t, gradient in enumerate(np.random.default_rng(seed).normal(0.15, 1, (6000, 2))):
         theta = theta + run.rate * gradient * min(1 + t / 20, 30)
         rates.append(run.step(params=theta))
-    assert max(rates) <= 0.004
+    assert max(rates[500:]) <= 0.002
     assert np.mean(rates[-1000:]) > 0.001
 
 
-@pytest.mark.parametrize(("updates", "noise"), [(1, 0.0), (50, 0.0), (1, 0.01)])
+@pytest.mark.parametrize("updates", [1, 10, 50, 500])
+@pytest.mark.parametrize("noise", [0.0, 1e-4, 0.01, 0.1])
 @pytest.mark.parametrize("start", [0.002, 0.03])
 def test_descent_with_little_noise_is_not_driven_over_its_edge_of_stability(updates, noise, start):
     """Flat directions drift for ever, while the stiffest is unstable above a rate of 0.04."""
     curvatures, rng = np.logspace(1.7, -2.5, 20), np.random.default_rng(0)
-    run, theta = lrpilot.start(rate=start, horizon=1500), np.zeros(20)
-    for _ in range(1500):
-        theta = 1 + (theta - 1) * (1 - run.rate * curvatures) ** updates
-        theta += run.rate * rng.normal(0, noise, 20)
-        run.step(params=theta)
-        assert abs(theta).max() < 100
-    held_for_most = curvatures @ (1 - start * curvatures) ** (2 * 1200 * updates)
-    assert curvatures @ (theta - 1) ** 2 < held_for_most + noise / 10
+
+    def final_loss(controller):
+        theta = np.zeros(20)
+        run = lrpilot.start(rate=start, horizon=1000, params=theta, controller=controller)
+        for jolt in rng.normal(0, noise, (1000, 20)):
+            theta = 1 + (theta - 1) * (1 - run.rate * curvatures) ** updates + run.rate * jolt
+            run.step(params=theta)
+            assert abs(theta - 1).max() < 2
+        return curvatures @ (theta - 1) ** 2
+
+    assert final_loss("auto") < 2 * final_loss("constant") + 1e-9
+
+
+@pytest.mark.parametrize("start", [0.04, 0.4])
+@pytest.mark.parametrize("condition", [1e3, 1e5])
+def test_flat_directions_that_still_drift_put_off_the_decay(start, condition):
+    """In least squares, the stiff directions settle at once and make nearly all the noise."""
+    scales = np.geomspace(1, condition**-0.5, 20)
+
+    def excess_loss(controller):
+        rng, theta = np.random.default_rng(0), np.zeros(20)
+        run = lrpilot.start(rate=start, horizon=4000, controller=controller)
+        for x in rng.normal(size=(4000, 8, 20)) * scales:
+            theta += run.rate * (x @ (1 / scales - theta) + rng.normal(0, 0.3, 8)) @ x / 8
+            run.step(params=theta)
+        return np.sum((theta * scales - 1) ** 2)
+
+    assert excess_loss("auto") < 1.3 * excess_loss("constant")

@@ -1,4 +1,4 @@
-"""Steering by KL: move the rate until each update changes the policy by the right amount."""
+"""Steering by KL: keep the change that each update makes to the policy within a band."""
 
 import math
 
@@ -7,68 +7,71 @@ import msgspec
 from lrpilot.server.controllers.base import Proposal, Setup
 from lrpilot.v1.service_pb2 import Observation
 
-TARGET = 0.015
+# KL grows as a policy sharpens, and clipping makes it answer weakly to the rate. Steering to
+# one value would cut the rate too soon.
+LOW, HIGH = 0.018, 0.04
 # A run of many updates makes each from little data, so beyond this many, a rate above the
-# start must meet a target that shrinks with the square of their number.
+# start must keep to a band that shrinks with the square of their number.
 FEW_UPDATES = 500
+KL_COOLDOWN = 0.4  # The share of the horizon over which the rate falls to zero.
 MAX_FALL = 4.0
 MAX_RISE = 1.5
-FAR_BELOW, FAR_RISE = 0.15, 3.0  # Under this share of the target, the rate may rise this much.
+FAR_BELOW, FAR_RISE = 0.11, 3.0  # Under this share of LOW, the rate may rise this much.
 
-# A policy that is nearly deterministic shows little KL until a high rate wrecks it, and one
-# update can do that. So each higher rate must be earned by a lower KL. These rates are Adam's.
+# A policy can show little KL until a high rate wrecks it, and one update can do that. So above
+# FULL_BAND_RATE, the band's top falls as 1 / rate, to NARROWEST. These rates are Adam's.
 FIRST_RATE = 3e-3
-USUAL_TOP = 5e-3
-HIGH_TOP = 1e-2  # For KL under half the target. A higher start rate needs a tenth.
-HEADROOM = 3.0  # `rate` may pass `top` by this much, so a run that wants more cools down later.
+FULL_BAND_RATE, NARROWEST = 1e-3, 0.008
+TOP_RATE = 1e-2  # A higher start rate is reached only while KL is far below.
 MAX_BOOST = 300.0
 # KL that no rate brings down, as from dropout, must not stop the learning.
 FLOOR_RATE, FLOOR_SHARE = 3e-5, 0.1
-ROUNDING = 1e-9  # KL taken before the only update of a rollout is zero, whatever the rate.
+ROUNDING = 3e-7  # KL taken before the only update of a rollout is float32 error, at any rate.
 MIN_APPLIED_SHARE = 0.1  # KL at a rate far under ours says little about ours.
 
 
 class ByKL(msgspec.Struct):
     rate: float  # Before the cooldown.
-    top: float  # A limit, for after it.
+    blind: bool = False  # No KL above rounding has come yet.
 
     @staticmethod
     def starting_from(start: float) -> "ByKL":
-        first = min(start, FIRST_RATE)
-        return ByKL(first, first)
+        return ByKL(min(start, FIRST_RATE), blind=True)
 
     def update(
         self, observation: Observation, horizon: int, start: float, setup: Setup
     ) -> Proposal:
         # Some estimators of KL can fall below zero.
-        seen, applied, rate = abs(observation.kl), observation.applied_rate, self.rate
-        if seen < ROUNDING or applied <= rate * MIN_APPLIED_SHARE:
-            never_steered = rate == self.top < start
-            if never_steered and observation.step > 1 and observation.HasField("kl"):
-                self.rate = self.top = min(rate * MAX_RISE, start)
+        kl, applied, rate = abs(observation.kl), observation.applied_rate, self.rate
+        if kl < ROUNDING or applied <= rate * MIN_APPLIED_SHARE:
+            if self.blind and observation.step > 1 and observation.HasField("kl"):
+                self.rate = min(rate * MAX_RISE, start)
             return Proposal(self.rate, "waiting for KL")
-        kl = seen * (rate / applied)  # So that a cooldown or a pin is not steered against.
-        target = TARGET
-        wanted = rate * _correction(kl, target)
+        self.blind = False
+        high = min(HIGH, max(HIGH * FULL_BAND_RATE / applied, NARROWEST))
+        wanted = rate * _correction(kl, rate / applied, high, 1.0)
         if wanted > start:
-            target *= min(1.0, FEW_UPDATES / max(horizon, observation.step)) ** 2
-            wanted = max(start, rate * _correction(kl, target))
-        self.top = min(_top(seen, applied, start), start * MAX_BOOST)
+            scale = min(1.0, FEW_UPDATES / max(horizon, observation.step)) ** 2
+            wanted = max(start, rate * _correction(kl, rate / applied, high, scale))
+            high *= scale
+        top = max(TOP_RATE, start if kl < LOW * FAR_BELOW else min(rate, start))
         floor = min(FLOOR_RATE, start * FLOOR_SHARE)
-        self.rate = setup.clamp(max(min(wanted, self.top * HEADROOM), floor))
-        reason = "KL above target" if kl > target else "KL below target"
-        return Proposal(self.rate, reason, diagnostic=seen, threshold=target)
+        self.rate = setup.clamp(max(min(wanted, top, start * MAX_BOOST), floor))
+        if self.rate != rate:
+            reason = "KL is low: raising" if self.rate > rate else "KL is high: lowering"
+        else:
+            reason = "KL is in range" if wanted == rate else "at the limit for steering by KL"
+        return Proposal(self.rate, reason, diagnostic=kl, threshold=high)
 
 
-def _top(kl: float, applied_rate: float, start: float) -> float:
-    highest = max(HIGH_TOP, start)
-    if kl < TARGET / 10:
-        return min(highest, max(HIGH_TOP, applied_rate * FAR_RISE))
-    return max(HIGH_TOP if kl < TARGET / 2 else USUAL_TOP, min(applied_rate, highest))
+def _correction(kl: float, shortfall: float, high: float, scale: float) -> float:
+    """The factor on the rate. KL grows at most with its square.
 
-
-def _correction(kl: float, target: float) -> float:
-    """KL grows with about the square of the rate."""
-    if kl < target * FAR_BELOW:
+    `shortfall` is our rate over the applied one, so a cooldown or a pin is not steered against.
+    """
+    least, most = sorted((kl / scale, kl / scale * shortfall * shortfall))
+    if least > high:
+        return max(math.sqrt(high / least), 1 / MAX_FALL)
+    if most < LOW * FAR_BELOW:
         return FAR_RISE
-    return min(max(math.sqrt(target / kl), 1 / MAX_FALL), MAX_RISE)
+    return min(max(math.sqrt(min(LOW, high) / most), 1.0), MAX_RISE)

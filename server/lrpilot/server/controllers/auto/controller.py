@@ -5,10 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from lrpilot.server.controllers.auto.by_kl import ByKL
-from lrpilot.server.controllers.auto.by_loss import ByLoss
-from lrpilot.server.controllers.auto.by_motion import ByMotion
+from lrpilot.server.controllers.auto.by_kl import KL_COOLDOWN, ByKL
 from lrpilot.server.controllers.auto.guard import Guard
+from lrpilot.server.controllers.auto.loss.by_loss import ByLoss
+from lrpilot.server.controllers.auto.motion.by_motion import ByMotion
 from lrpilot.server.controllers.base import Controller, Options, Proposal, State
 from lrpilot.v1.service_pb2 import Observation
 
@@ -25,8 +25,8 @@ ALIKE_STEPS = 10.0
 ALIKE_SHARE = 0.02
 
 # Shares of the horizon over which the rate falls to zero. The short one costs a run whose
-# rate is too low a tenth of its progress; the long one suits a rate that is known to be high.
-SHORT_COOLDOWN = 0.2
+# rate is too low a twentieth of its progress; the long one suits a rate known to be high.
+SHORT_COOLDOWN = 0.1
 LONG_COOLDOWN = 0.6
 OVERTIME_SHARE = 0.001
 SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
@@ -48,6 +48,7 @@ class AutoState(State):
 class Auto(Controller[AutoOptions, AutoState]):
     options_type = AutoOptions
     state_type = AutoState
+    state_version = 2  # Version 1 opens as it is: fields that it lacks have defaults.
 
     def prepare(self) -> None:
         self._start = self.setup.clamp(self.setup.rate)
@@ -62,7 +63,8 @@ class Auto(Controller[AutoOptions, AutoState]):
         state.rate = state.rate or setup.clamp(self.first().rate)
         moved = observation.moved
         if math.isfinite(moved + observation.distance + observation.loss + observation.kl):
-            guard.watch(moved, max(observation.applied_rate, self._opening), state.rate)
+            applied = max(observation.applied_rate, self._opening)
+            guard.watch(moved, applied, state.rate, raised=state.rate > self._start)
             proposal = self._steer(observation, horizon)
             guard.limit(proposal)
         else:
@@ -82,9 +84,12 @@ class Auto(Controller[AutoOptions, AutoState]):
         cooldown = SHORT_COOLDOWN
         if state.kl:
             proposal = state.kl.update(observation, horizon, start, self.setup)
-            cooldown = LONG_COOLDOWN
+            cooldown = KL_COOLDOWN
         elif state.motion:
             proposal = state.motion.update(observation, horizon, start, self.setup, state.guard)
+            if proposal.rate > 2 * start:
+                cooldown = LONG_COOLDOWN
+            cooldown /= max(1.0, state.motion.search.drift)  # It removes noise, not bias.
             if 0 < state.motion.decay_from < horizon * (1 - SHORT_COOLDOWN):
                 cooldown = 0.0  # It has a decay of its own.
         elif step <= OPENING_STEPS and observation.HasField("distance") and self._may_seek(horizon):
@@ -104,8 +109,6 @@ class Auto(Controller[AutoOptions, AutoState]):
             elif left < cooldown:
                 proposal.rate *= max(left / cooldown, OVERTIME_SHARE)
                 proposal.reason = "cooling down to the horizon"
-        if state.kl and proposal.rate > state.kl.top:
-            proposal.rate, proposal.reason = state.kl.top, "at the highest rate that KL has earned"
         return proposal
 
     def _notice_signals(self, observation: Observation, horizon: int) -> None:
@@ -114,11 +117,18 @@ class Auto(Controller[AutoOptions, AutoState]):
             state.kl = ByKL.starting_from(self._start)
         elif state.motion is None:
             if self._may_seek(horizon) and self._is_linear(observation):
-                state.motion = ByMotion.starting_from(state.rate, observation.step)
+                state.motion = self._begin_motion(observation)
             if state.loss is None and observation.HasField("loss"):
                 state.loss = ByLoss()
             if state.loss and observation.HasField("episode_return"):
                 state.loss.distrust()  # An RL algorithm's loss does not measure progress.
+
+    def _begin_motion(self, observation: Observation) -> ByMotion:
+        guard = self.state.guard
+        if self._began_alike(observation):
+            # If `start` got no params, their spread is all that is seen of the first, fastest move.
+            guard.top_speed = max(guard.top_speed, observation.start_spread / self._opening)
+        return ByMotion.starting_from(self.state.rate, observation.step, guard.top_speed)
 
     def _may_seek(self, horizon: int) -> bool:
         return self._may_be_linear and not 0 < horizon < SHORT_HORIZON
@@ -128,8 +138,9 @@ class Auto(Controller[AutoOptions, AutoState]):
             return observation.HasField("moved")
         if not observation.HasField("start_spread"):
             return False
-        spread, guard = observation.start_spread, self.state.guard
-        if spread <= ALIKE_STEPS * self._opening * guard.top_speed:
-            return True
+        has_grown = observation.start_spread <= ALIKE_SHARE * observation.distance
         # Adam can take a network far from a small start too, but at an even speed.
-        return spread <= ALIKE_SHARE * observation.distance and not guard.is_even()
+        return self._began_alike(observation) or (has_grown and not self.state.guard.is_even())
+
+    def _began_alike(self, observation: Observation) -> bool:
+        return observation.start_spread <= ALIKE_STEPS * self._opening * self.state.guard.top_speed

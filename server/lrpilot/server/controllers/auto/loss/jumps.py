@@ -10,18 +10,13 @@ JUMP = 6.0  # Standard errors between the means of two groups.
 
 
 class Jumps(msgspec.Struct):
-    """Works on logarithms, in which the noise of a minibatch's loss is nearly normal."""
-
     count: int = 0
     last: float = 0.0
     rises: float = 0.0  # Σ of the rises from one loss to the next, which a fall does not inflate.
     group: float = 0.0
     last_group: float = 0.0
 
-    def add(self, loss: float) -> bool:
-        if not loss:
-            return False
-        level = math.log(loss)
+    def add(self, level: float) -> bool:
         if self.count and level > self.last:
             self.rises += level - self.last
         self.last = level

@@ -14,8 +14,8 @@ from lrpilot.v1.service_pb2 import Observation
 FIRST_CHECK = 4  # Moves. Each later check comes after twice as many.
 # A path is smooth, as under momentum, if R stays over SMOOTH a move for SMOOTH_MOVES.
 SMOOTH, SMOOTH_MOVES = 0.4, 16
+MOMENTUM = 20.0  # Momentum of 0.9 alone gives an R of up to 19.
 LINE = 0.71  # R for each move made. Equal moves in a line give 0.75 or more.
-LONE = 0.99  # Of √Σs².
 
 
 class Stretch(msgspec.Struct):
@@ -23,11 +23,12 @@ class Stretch(msgspec.Struct):
     began: int  # The step before its first move.
     ratio: float = 1.0  # R at the latest check, of this stretch or an earlier one.
     lowest: float = math.inf  # Of R, at this stretch's checks.
+    directness: float = 0.0  # D / Σs. Unlike R, it is high if a few rare moves all go one way.
     longest: float = 0.0  # Move.
     smooth: bool = True
-    unbent: bool = False  # Its first moves were in a line.
     moves: int = 0
     next_check: int = FIRST_CHECK
+    length: float = 0.0  # Σs
     path: float = 0.0  # Σs²
     # Sums since the last check. Their ratio is a steadier R than that of any one step.
     distances: float = 0.0
@@ -41,11 +42,14 @@ class Stretch(msgspec.Struct):
         if observation.anchor != self.anchor and (
             observation.HasField("anchor") or observation.step == self.began
         ):
+            # Steps replayed from another release may have used more anchors than this one does.
+            self.anchor = max(self.anchor, min(observation.anchor + 1, observation.step))
             return False
         distance = observation.distance
         self.moves = moves = self.moves + 1
         if moved > self.longest:
             self.longest = moved
+        self.length += moved
         self.path += moved * moved
         self.paths += self.path
         self.distances += distance * distance
@@ -53,18 +57,20 @@ class Stretch(msgspec.Struct):
             return False
         # Squares can overflow or vanish. R = 1 is evidence of nothing.
         self.ratio = min(self.distances / self.paths, moves) if 0 < self.paths < 1e300 else 1.0
-        if moves == FIRST_CHECK:
-            self.unbent = self.ratio > LINE * moves
         self.lowest = min(self.lowest, self.ratio)
+        self.directness = distance / self.length
         if moves <= SMOOTH_MOVES and self.ratio <= SMOOTH * moves:
             self.smooth = False
         self.distances = self.paths = 0.0
         self.next_check *= 2
         return True
 
-    def has_lone_move(self) -> bool:
-        """Whether one move, such as a rare reward's, dwarfs all the others."""
-        return self.moves > FIRST_CHECK and self.longest > LONE * math.sqrt(self.path)
+    def is_line(self) -> bool:
+        return self.ratio > LINE * self.moves
+
+    def drifts(self, level: float) -> bool:
+        """Whether R is over `level`, and not merely through momentum."""
+        return self.ratio > (MOMENTUM if self.smooth else level)
 
     def following(self, step: int) -> "Stretch":
         return Stretch(self.anchor + 1, step, self.ratio)

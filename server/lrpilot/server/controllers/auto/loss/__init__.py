@@ -1,0 +1,1 @@
+"""Steering by a loss, once it has shown that it measures progress."""

@@ -1,0 +1,1 @@
+"""Steering a linear learner by how its parameters move."""
