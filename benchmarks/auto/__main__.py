@@ -1,19 +1,25 @@
 """Measures `auto` against swept schedules, and prints the tables of docs/auto.md.
 
-Run it as `python -m benchmarks.auto [STUDY]...`. It needs the sim extra, and torch and prodigyopt
-for the networks and the plot. Finished runs are kept in OUT/auto, so a second call goes on where
-the first was stopped.
+Run it as `python -m benchmarks.auto [STUDY]...`. It needs the sim extra, torch and prodigyopt
+for the networks and the plot, and stable-baselines3 for control. Finished runs are kept in
+OUT/auto, so a second call goes on where the first was stopped.
 """
 
 from pathlib import Path
 
 import click
 
-from benchmarks.auto import control, networks, plot, td
+from benchmarks.auto import control, least_squares, networks, plot, td
 from benchmarks.auto.jobs import Jobs
 from lrpilot.cli import sim_options
 
-STUDIES = {"td": td, "networks": networks, "control": control, "plot": plot}
+STUDIES = {
+    "td": td,
+    "networks": networks,
+    "least-squares": least_squares,
+    "control": control,
+    "plot": plot,
+}
 
 
 @click.command(help=__doc__)

@@ -82,23 +82,43 @@ def dqn(env: Env, run: lrpilot.Run, steps: int, rng: np.random.Generator) -> lis
     return returns
 
 
+def ppo(env: Env, run: lrpilot.Run, steps: int, rng: np.random.Generator) -> list[float]:
+    """Stable-Baselines3's, with rollouts of 128 steps and the loss that it logs for each."""
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.logger import Logger
+
+    torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)
+    recorded = gymnasium.wrappers.RecordEpisodeStatistics(env, 10**6, stats_key="statistics")
+    seed = int(rng.integers(2**31))
+    model = PPO("MlpPolicy", recorded, lambda _: run.rate, n_steps=128, n_epochs=4, seed=seed)
+    model.set_logger(Logger(None, []))
+    for _ in range(steps):
+        model.learn(model.n_steps, reset_num_timesteps=False)
+        run.step(loss=model.logger.name_to_value["train/loss"])
+    return list(recorded.return_queue)
+
+
 class Case(NamedTuple):
     learn: Callable[[Env, lrpilot.Run, int, np.random.Generator], list[float]]
     env: str
     steps: int
     starts: tuple[float, ...]
+    episode_steps: int = 200
 
 
 CASES = {
     "REINFORCE, CartPole, `params`": Case(reinforce, "CartPole-v1", 500, (3e-4, 3e-3)),
     "Q-learning, Taxi, `params`": Case(q_learning, "Taxi-v4", 1000, (0.1, 0.7)),
     "DQN, CartPole, `params` and `loss`": Case(dqn, "CartPole-v1", 10_000, (2e-4, 2e-3)),
+    "PPO, Acrobot, `loss` once a rollout": Case(ppo, "Acrobot-v1", 1000, (3e-4,), 500),
 }
 
 
 def score(name: str, controller: str, rate: float, seed: int, version: str) -> float:
     case = CASES[name]
-    env = gymnasium.make(case.env, max_episode_steps=200, disable_env_checker=True)
+    env = gymnasium.make(case.env, max_episode_steps=case.episode_steps, disable_env_checker=True)
     env.reset(seed=seed)
     with lrpilot.start(rate=rate, controller=controller, horizon=case.steps) as run:
         returns = case.learn(env, run, case.steps, np.random.default_rng(seed))

@@ -19,7 +19,7 @@ from lrpilot.sim.parallel import Report, Workers
 
 def auto_version() -> str:
     """Pass this to a job that runs `auto`: its result goes stale when the rule changes."""
-    files = sorted(Path(inspect.getfile(Auto)).parent.glob("*.py"))
+    files = sorted(Path(inspect.getfile(Auto)).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 

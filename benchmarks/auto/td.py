@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lrpilot
-from benchmarks.auto.chains import UNSEEN
+from benchmarks.auto.held_out_tasks import HELD_OUT
 from benchmarks.auto.jobs import Jobs, auto_version, markdown, ratios, typical
+from benchmarks.auto.tuning_tasks import TUNING
 from lrpilot.sim.parallel import Workers
 from lrpilot.sim.td import rules, tasks
 from lrpilot.sim.td.experiment import expected_update
@@ -17,7 +18,8 @@ from lrpilot.sim.td.learners import td_episode
 from lrpilot.sim.td.task import ExpectedUpdate, Floats
 from lrpilot.sim.td.training import Plan
 
-TASKS = {name: tasks.TASKS[name] for name in ("MountainCar", "Pendulum", "FrozenLake")} | UNSEEN
+PAPER = {name: tasks.TASKS[name] for name in ("MountainCar", "Pendulum", "FrozenLake")}
+TASKS = PAPER | TUNING | HELD_OUT
 STARTS = (0.0005, 0.005, 0.05, 0.5)
 LONG, SHORT = 10_000, 2000
 SWEEP_SEEDS, REPORT_SEEDS = range(1000, 1006), range(2000, 2032)
