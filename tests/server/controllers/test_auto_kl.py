@@ -18,9 +18,18 @@ def follow(run, steps, **others):
     return [run.step(kl=kl_at(run.rate), **others) for _ in range(steps)]
 
 
-@pytest.mark.parametrize(("start", "end"), [(3e-5, RIGHT), (6e-4, 6e-4), (3e-2, TOO_HIGH)])
-def test_it_brings_kl_to_the_nearer_edge_of_its_band_within_ten_updates(start, end):
-    assert follow(lrpilot.start(rate=start), 10)[-1] == pytest.approx(end)
+@pytest.mark.parametrize("start", [3e-5, 3e-4, 3e-3, 3e-2])
+def test_it_brings_kl_into_its_band_within_ten_updates(start):
+    assert RIGHT <= follow(lrpilot.start(rate=start), 10)[-1] <= TOO_HIGH * 1.0001
+
+
+def test_a_rate_whose_kl_is_in_the_band_is_left_alone():
+    assert set(follow(lrpilot.start(rate=6e-4), 20)) == {6e-4}
+
+
+def test_kl_that_clipping_keeps_just_under_the_band_does_not_slow_the_climb():
+    run = lrpilot.start(rate=3e-5)
+    assert [run.step(kl=0.016) for _ in range(10)][-1] > 1e-3
 
 
 def test_kl_outranks_the_other_signals():
@@ -37,9 +46,9 @@ def test_the_first_update_is_capped_as_nothing_is_known_of_it():
 @pytest.mark.parametrize("spike", [1e6, math.inf, math.nan])
 def test_it_recovers_from_one_spike(spike):
     run = lrpilot.start(rate=RIGHT)
-    follow(run, 5)
-    assert RIGHT / 4.01 < run.step(kl=spike) < RIGHT / 1.99
-    assert follow(run, 6)[-1] == pytest.approx(RIGHT)
+    before = follow(run, 5)[-1]
+    assert before / 4.01 < run.step(kl=spike) < before / 1.99
+    assert RIGHT <= follow(run, 6)[-1] <= TOO_HIGH * 1.0001
 
 
 @pytest.mark.parametrize("power", [0.5, 1, 2])
@@ -65,7 +74,7 @@ def test_a_rate_that_the_trainer_scales_down_is_still_raised():
     run = lrpilot.start(rate=1e-5)
     for _ in range(20):
         run.step(kl=kl_at(run.rate / 2), applied_rate=run.rate / 2)
-    assert run.rate == pytest.approx(RIGHT)
+    assert RIGHT <= run.rate <= TOO_HIGH * 1.0001
 
 
 @pytest.mark.parametrize("start", [3e-4, 0.1])

@@ -59,25 +59,27 @@ def falling(t):
 
 def raised_run():
     run = lrpilot.start(rate=1e-4, horizon=STEPS)
-    for t in range(1, 300):
+    for t in range(1, 340):
         run.step(loss=falling(t))
-    assert run.rate > 1e-3
+    assert run.rate > 5e-4
     return run, run.rate
 
 
 def test_one_hard_batch_brakes_for_a_moment_and_costs_nothing():
     run, raised = raised_run()
     assert run.step(loss=2.0) < raised / 25
-    assert [run.step(loss=falling(t)) for t in range(301, 305)][-1] > raised
+    assert [run.step(loss=falling(t)) for t in range(341, 345)][-1] > raised
 
 
 def test_a_second_spike_brakes_for_longer_and_trims_the_rate():
     run, raised = raised_run()
     run.step(loss=2.0)
     run.step(loss=2.0)
-    rates = [run.step(loss=falling(t)) for t in range(302, 345)]
+    rates = [run.step(loss=falling(t)) for t in range(342, 385)]
     assert rates[10] < raised / 10
-    assert raised / 2 < rates[-1] < raised
+    calm, _ = raised_run()
+    untrimmed = [calm.step(loss=falling(t)) for t in range(340, 385)][-1]
+    assert raised / 2 < rates[-1] < untrimmed / 1.2
 
 
 def test_the_brake_is_never_let_go_at_once_as_momentum_would_overshoot():

@@ -74,4 +74,5 @@ def _correction(kl: float, shortfall: float, high: float, scale: float) -> float
         return max(math.sqrt(high / least), 1 / MAX_FALL)
     if most < LOW * FAR_BELOW:
         return FAR_RISE
-    return min(max(math.sqrt(min(LOW, high) / most), 1.0), MAX_RISE)
+    # Aim at the top: clipping can keep KL just under the band across a tenfold range of rates.
+    return min(math.sqrt(high / most), MAX_RISE) if most < min(LOW, high) else 1.0

@@ -51,8 +51,8 @@ class Guard(msgspec.Struct):
         self.sparse |= rise > 1 - 1 / FAR and self.ceiling == math.inf
         self.recent = min(max(speed, recent / RECORD_FALL), recent * RAISED_GROWTH) or speed
         if sudden or (speed > LEAP * top and moved > self.longest and moves > QUIET_MOVES):
-            # Raise the record only a little, or one leap would hide those that follow it.
-            self.top_speed *= 2
+            # The record stays under this speed, so that a divergence goes on being cut.
+            self.top_speed = max(2 * top, speed / 2)
             self.ceiling, self.leapt = rate / LEAP_CUT, True
             return
         if speed > top:

@@ -19,7 +19,7 @@ BLOCKS = 40  # In a horizon.
 MIN_BLOCK = 20  # Losses.
 # With fewer losses in a run, each likely spans many updates: too many to catch a divergence.
 MIN_LOSSES = 1000
-GROWTH = 1.8  # Over a block, a little at each step, so that instability sets in slowly.
+GROWTH = 1.6  # Over a block, a little at each step, so that instability sets in slowly.
 MAX_BOOST = 300.0
 RAISE_UNTIL = 0.8  # A share of the horizon.
 PROBATION = 4.0  # Under this boost, a jump of the loss ends all raising.
@@ -145,7 +145,9 @@ class ByLoss(msgspec.Struct):
         lows.limit = lows.best + max(RISE * error, slack if self.raised else 0.0)
         if mean > lows.limit:
             self.strikes += 1
-            if not self.raised or self.strikes > STRIKES:
+            if self.strikes > STRIKES and self.boost > PROBATION:
+                lows.best, self.strikes = mean, 0  # An overshoot has set the run back.
+            elif self.strikes > STRIKES or not self.raised:
                 self.distrust()
             elif step >= self.calm_from:
                 self._back_off(RISE_BACK_OFF)

@@ -8,7 +8,7 @@ import msgspec
 
 from lrpilot.server.controllers.auto.loss.series import Series
 
-CYCLE = 8  # Losses. The dip is the middle half, so a steady trend cancels.
+CYCLE = 20  # Losses. The dip is the middle half, so a steady trend cancels.
 DIP = 0.1
 EFFECT = 0.5  # The rise looked for, in standard deviations of one loss.
 OUTLIER = 2.0  # The most that one cycle may show.

@@ -53,8 +53,7 @@ class ByMotion(msgspec.Struct):
         elif stretch.add(observation):
             applied = observation.applied_rate or search.peak
             span = horizon or ASSUMED_HORIZON + 2 * step
-            may_raise = not guard.has_calmed(stretch.longest / applied)
-            if search.judge(stretch, step, span, applied, start, may_raise):
+            if search.judge(stretch, step, span, applied, start, guard):
                 self.stretch = stretch.following(step)
                 self.decay_from = step if search.settled else 0
         search.peak = setup.clamp(search.peak)

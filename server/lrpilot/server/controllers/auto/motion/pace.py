@@ -8,20 +8,29 @@ import math
 
 import msgspec
 
-FIRST_CHECKS = 4  # These set the speed that later ones are compared with.
-SLOWED, FAR = 2.0, 3.0  # Ratios of speeds.
+from lrpilot.server.controllers.auto.motion.stretch import Stretch
+
+# The first checks set the speed that later ones are compared with. Growth is judged against twice
+# as many, as rare large updates make a short sample look slow.
+FIRST_CHECKS = 4
+SLOWED, FAR, GROWN = 2.0, 3.0, 1.3  # Ratios of speeds.
 
 
 class Pace(msgspec.Struct):
-    first_speed: float = 0.0  # The longest move, for each unit of rate.
+    first_speed: float = 0.0
+    early_record: float = 0.0
     checks: int = 0
-    latest: float = 1.0  # The first speed over the latest.
+    typical: float = 0.0  # The root mean square speed of the latest stretch.
+    latest: float = 1.0  # The first speed over that stretch's highest.
     slowdown: float = 1.0  # Follows that up at once, and down slowly.
 
-    def measure(self, speed: float) -> None:
+    def measure(self, stretch: Stretch, record: float) -> None:
+        speed, self.typical = stretch.top_speed, math.sqrt(stretch.speeds / stretch.moves)
         self.checks += 1
         if self.checks <= FIRST_CHECKS:
             self.first_speed = max(self.first_speed, speed)
+        if self.checks <= 2 * FIRST_CHECKS or not self.early_record:
+            self.early_record = max(self.early_record, speed, record)
         self.latest = min(1e6, self.first_speed / speed) if speed else 1.0
         self.slowdown = max(self.latest, math.sqrt(self.slowdown * self.latest))
 
@@ -32,4 +41,4 @@ class Pace(msgspec.Struct):
         return self.slowdown > SLOWED
 
     def has_grown(self) -> bool:
-        return self.slowdown < 1 / FAR
+        return self.typical > GROWN * self.early_record

@@ -6,6 +6,7 @@ few dimensions gives any of them by chance, so "held" counts only as a streak.
 
 import msgspec
 
+from lrpilot.server.controllers.auto.guard import Guard
 from lrpilot.server.controllers.auto.motion.pace import Pace
 from lrpilot.server.controllers.auto.motion.stretch import FIRST_CHECK, Stretch
 
@@ -21,6 +22,7 @@ SETTLED = 2.0
 SHORT, LONG = 2 * FIRST_CHECK, 32  # Moves.
 STEP, SMALL_STEP, BIG_STEP = 2.0, 1.5, 16.0  # Factors on the rate.
 TOP_RATE = 0.2  # For raising. A table with rare visits shows no restoring force until too late.
+FORGIVE = 1.2
 MIN_LAG = 3.0  # Steps. A rate at which the learner forgets faster is close to instability.
 SLOW_LAG = 12.0  # A learner that forgets more slowly loses little if the decay begins early.
 
@@ -53,10 +55,10 @@ class Search(msgspec.Struct):
         return self.memory / self.peak
 
     def judge(
-        self, stretch: Stretch, step: int, span: int, applied: float, start: float, may_raise: bool
+        self, stretch: Stretch, step: int, span: int, applied: float, start: float, guard: Guard
     ) -> bool:
         """Act on a check, in a run of `span` steps. False if the stretch should go on."""
-        self.pace.measure(stretch.longest / applied)
+        self.pace.measure(stretch, guard.top_speed)
         free = self._is_free(stretch, span)
         if self.peak < start and (free or (stretch.moves >= SHORT and stretch.is_line())):
             wanted = min(self.peak * self._climb(stretch), start)
@@ -68,7 +70,7 @@ class Search(msgspec.Struct):
             wanted = self.peak * factor
         else:
             return False
-        top = min(self.top, applied * BIG_STEP) if may_raise else start
+        top = start if guard.has_calmed(stretch.top_speed) else min(self.top, applied * BIG_STEP)
         self.peak = min(wanted, start if self.pace.has_grown() else max(start, top, self.peak))
         self.drift = stretch.ratio
         return True
@@ -92,6 +94,7 @@ class Search(msgspec.Struct):
     def _raise(self, stretch: Stretch) -> float:
         """The longer a path runs straight at full speed, the further off any resistance is."""
         self.held = 0.0
+        self.top = min(self.top * FORGIVE, TOP_RATE)  # The leap that set it may have been chance.
         if _is_direct(stretch) and self.pace.is_full():
             return min(stretch.moves / SLOW_LAG, BIG_STEP)
         return STEP

@@ -24,7 +24,8 @@ class Stretch(msgspec.Struct):
     ratio: float = 1.0  # R at the latest check, of this stretch or an earlier one.
     lowest: float = math.inf  # Of R, at this stretch's checks.
     directness: float = 0.0  # D / Σs. Unlike R, it is high if a few rare moves all go one way.
-    longest: float = 0.0  # Move.
+    top_speed: float = 0.0  # A speed is a move for each unit of rate.
+    speeds: float = 0.0  # Σ of their squares.
     smooth: bool = True
     moves: int = 0
     next_check: int = FIRST_CHECK
@@ -47,8 +48,10 @@ class Stretch(msgspec.Struct):
             return False
         distance = observation.distance
         self.moves = moves = self.moves + 1
-        if moved > self.longest:
-            self.longest = moved
+        speed = moved / observation.applied_rate if observation.applied_rate else 0.0
+        if speed > self.top_speed:
+            self.top_speed = speed
+        self.speeds += speed * speed
         self.length += moved
         self.path += moved * moved
         self.paths += self.path
