@@ -106,13 +106,14 @@ class Case(NamedTuple):
     steps: int
     starts: tuple[float, ...]
     episode_steps: int = 200
+    seeds: range = SEEDS
 
 
 CASES = {
     "REINFORCE, CartPole, `params`": Case(reinforce, "CartPole-v1", 500, (3e-4, 3e-3)),
     "Q-learning, Taxi, `params`": Case(q_learning, "Taxi-v4", 1000, (0.1, 0.7)),
     "DQN, CartPole, `params` and `loss`": Case(dqn, "CartPole-v1", 10_000, (2e-4, 2e-3)),
-    "PPO, Acrobot, `loss` once a rollout": Case(ppo, "Acrobot-v1", 1000, (3e-4,), 500),
+    "PPO, Acrobot, `loss` once a rollout": Case(ppo, "Acrobot-v1", 1000, (3e-4,), 500, SEEDS[:6]),
 }
 
 
@@ -130,7 +131,7 @@ def report(jobs: Jobs) -> str:
     for name, case in CASES.items():
         for rate in case.starts:
             arms = (("constant", ""), ("auto", auto_version()))
-            runs = [(name, arm[0], rate, seed, arm[1]) for arm, seed in product(arms, SEEDS)]
+            runs = [(name, arm[0], rate, seed, arm[1]) for arm, seed in product(arms, case.seeds)]
             scores = np.reshape(jobs.map(score, runs), (len(arms), -1))
             rows.append([name, f"{rate:g}", *(f"{mean_interval(s):.0f}" for s in scores)])
     header = ["Learner, task and signals", "Start rate", "Held", "`auto`"]

@@ -3,33 +3,7 @@
 import numpy as np
 from scipy.stats import poisson
 
-from benchmarks.auto.chain import Chain, as_tasks, random_moves
-
-
-def rooms() -> Chain:
-    """Four rooms on a 9×9 grid, with a reward of 1 at one exit, through 25 Gaussian bumps."""
-    cells = np.array(list(np.ndindex(9, 9)))
-    wall = (cells == 4).any(axis=1) & ~np.isin(cells, (1, 7)).any(axis=1)
-    transition = random_moves(9, 9)
-    transition += np.diag(transition[:, wall].sum(axis=1))  # A move into a wall goes nowhere.
-    transition[:, wall] = transition[wall] = transition[-1] = 0.0
-    reward = np.tile(np.eye(81)[-1], (81, 1))
-    centres = 2 * np.array(list(np.ndindex(5, 5)))
-    features = np.exp(-((cells[:, None] - centres) ** 2).sum(axis=2) / 4)
-    start = ~wall & (np.arange(81) < 80)
-    return Chain(transition, reward, features, start / start.sum(), 100)
-
-
-def gambler() -> Chain:
-    """Stakes of 1 to 5 at odds of 0.45, until ruin or 60, with capital seen in groups of five."""
-    transition = np.zeros((61, 61))
-    for capital in range(1, 60):
-        stakes = np.arange(1, min(5, capital, 60 - capital) + 1)
-        transition[capital, capital + stakes] = 0.45 / len(stakes)
-        transition[capital, capital - stakes] = 0.55 / len(stakes)
-    reward = np.arange(61.0) - np.c_[:61]
-    features = np.eye(12)[np.minimum(np.arange(61) // 5, 11)]
-    return Chain(transition, reward, features, np.r_[0, np.full(59, 1 / 59), 0], 100)
+from benchmarks.auto.chain import Chain, as_tasks
 
 
 def inventory() -> Chain:
@@ -55,4 +29,14 @@ def machine() -> Chain:
     return Chain(transition, reward, features.astype(float), np.r_[np.full(40, 1 / 40), 0], 40)
 
 
-HELD_OUT = as_tasks(rooms, gambler, inventory, machine)
+def ring() -> Chain:
+    """A drift round 50 places, with a prize of 0.01 at every tenth, through 6 waves and a bias."""
+    shifts = {-1: 0.2, 0: 0.1, 1: 0.5, 3: 0.2}
+    transition = sum(odds * np.roll(np.eye(50), shift, axis=1) for shift, odds in shifts.items())
+    reward = np.tile(0.01 * (np.arange(50) % 10 == 0), (50, 1))
+    angles = 2 * np.pi * np.outer(np.arange(50) / 50, (1, 2, 3, 5, 10, 15))
+    features = np.c_[np.ones(50), np.cos(angles), np.sin(angles)]
+    return Chain(transition, reward, features, np.eye(50)[0], 25)
+
+
+HELD_OUT = as_tasks(inventory, machine, ring)

@@ -1,4 +1,4 @@
-"""Supervised problems. Friedman's was used to choose `auto`'s constants; the others were not."""
+"""Supervised problems. The last three were first run after `auto`'s constants were fixed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,9 +56,35 @@ def _digits(rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
     return images[picks] / 16 + rng.normal(0, 0.2, (count, 64)), np.eye(10)[labels[picks]]
 
 
+def _peaks(rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    """The height of three hills and a hollow."""
+    x = rng.uniform(-2, 2, (count, 2))
+    centres = np.array([(-1, -1), (1, -0.5), (0, 1.2), (0, 0)])
+    return x, np.exp(-2 * ((x[:, None] - centres) ** 2).sum(axis=2)) @ np.c_[[3, 2, 4, -3]]
+
+
+def _throw(rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    """The range and flight time of a ball, from its speed, angle and height, and gravity."""
+    x = rng.uniform(-1, 1, (count, 4))
+    speed, angle, height, gravity = (x * (2, 0.6, 1, 2) + (4, 0.7, 1.2, 6)).T
+    upward = speed * np.sin(angle)
+    time = (upward + np.sqrt(upward**2 + 2 * gravity * height)) / gravity
+    return x, np.c_[speed * np.cos(angle) * time, time]
+
+
+def _shells(rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+    """Which of four nested shells a point in six dimensions lies in, with blurred borders."""
+    x = rng.normal(size=(count, 6))
+    radius = np.linalg.norm(x, axis=1) + rng.normal(0, 0.05, count)
+    return x, np.eye(4)[np.digitize(radius, (1.9, 2.3, 2.8))]
+
+
 PROBLEMS = {
     "Friedman": Problem(_friedman, squared_error, 64, noise=1.0),
     "Arm": Problem(_arm, squared_error, 48, noise=0.1),
     "Spirals": Problem(_spirals, cross_entropy, 32),
     "Digits": Problem(_digits, cross_entropy, 32),
+    "Peaks": Problem(_peaks, squared_error, 32, noise=0.1),
+    "Throw": Problem(_throw, squared_error, 32, noise=0.05),
+    "Shells": Problem(_shells, cross_entropy, 48),
 }

@@ -46,4 +46,30 @@ def queue() -> Chain:
     return Chain(transition, np.tile(-lengths, (41, 1)), features, start, 50)
 
 
-TUNING = as_tasks(boyan, cliff, puddle, queue)
+def rooms() -> Chain:
+    """Four rooms on a 9×9 grid, with a reward of 1 at one exit, through 25 Gaussian bumps."""
+    cells = np.array(list(np.ndindex(9, 9)))
+    wall = (cells == 4).any(axis=1) & ~np.isin(cells, (1, 7)).any(axis=1)
+    transition = random_moves(9, 9)
+    transition += np.diag(transition[:, wall].sum(axis=1))  # A move into a wall goes nowhere.
+    transition[:, wall] = transition[wall] = transition[-1] = 0.0
+    reward = np.tile(np.eye(81)[-1], (81, 1))
+    centres = 2 * np.array(list(np.ndindex(5, 5)))
+    features = np.exp(-((cells[:, None] - centres) ** 2).sum(axis=2) / 4)
+    start = ~wall & (np.arange(81) < 80)
+    return Chain(transition, reward, features, start / start.sum(), 100)
+
+
+def gambler() -> Chain:
+    """Stakes of 1 to 5 at odds of 0.45, until ruin or 60, with capital seen in groups of five."""
+    transition = np.zeros((61, 61))
+    for capital in range(1, 60):
+        stakes = np.arange(1, min(5, capital, 60 - capital) + 1)
+        transition[capital, capital + stakes] = 0.45 / len(stakes)
+        transition[capital, capital - stakes] = 0.55 / len(stakes)
+    reward = np.arange(61.0) - np.c_[:61]
+    features = np.eye(12)[np.minimum(np.arange(61) // 5, 11)]
+    return Chain(transition, reward, features, np.r_[0, np.full(59, 1 / 59), 0], 100)
+
+
+TUNING = as_tasks(boyan, cliff, puddle, queue, rooms, gambler)

@@ -27,10 +27,12 @@ class Study:
 
 STUDIES = {
     "tuned": Study({"Pendulum-v1": 40, "Acrobot-v1": 25}, (3e-5, 3e-4, 3e-3, 3e-2), seeds=5),
-    "tuned-mujoco": Study({"HalfCheetah-v5": 80, "Hopper-v5": 50}, (3e-5, 3e-4, 3e-2), seeds=3),
-    "unseen": Study(
-        {"Walker2d-v5": 80, "InvertedDoublePendulum-v5": 40}, (3e-5, 3e-4, 3e-2), seeds=5
+    "tuned-mujoco": Study(
+        {"HalfCheetah-v5": 80, "Hopper-v5": 50, "InvertedDoublePendulum-v5": 40},
+        (3e-5, 3e-4, 3e-2),
+        seeds=3,
     ),
+    "unseen": Study({"Walker2d-v5": 80, "Pusher-v5": 30}, (3e-5, 3e-4, 3e-2), seeds=5),
     "defaults": Study(
         {"Pendulum-v1": 40},
         (3e-5, 3e-2),
