@@ -45,13 +45,13 @@ def drive(run, signal, steps):
 def test_without_evidence_it_holds_the_start_rate_then_cools_down(signal):
     rates = drive(lrpilot.start(rate=START, horizon=1000), signal, range(1, 1000))
     assert rates.max() == START
-    assert set(rates[3:899]) == {START}
+    assert set(rates[24:899]) == {START}
     assert rates[949] == pytest.approx(START / 2)
 
 
 @pytest.mark.parametrize("signal", UNINFORMATIVE)
 def test_without_evidence_or_a_horizon_it_holds_for_ever(signal):
-    assert set(drive(lrpilot.start(rate=START), signal, range(1, 2000))[3:]) == {START}
+    assert set(drive(lrpilot.start(rate=START), signal, range(1, 2000))[24:]) == {START}
 
 
 @pytest.mark.parametrize("signal", [*UNINFORMATIVE, "a falling loss", "parameters leaving zero"])
@@ -104,6 +104,19 @@ def test_a_rate_that_is_not_applied_is_not_raised_without_end(signal):
     run = lrpilot.start(rate=1e-3, horizon=2900)
     rates = [run.step(**SIGNALS[signal](t), applied_rate=1e-3) for t in range(1, 2000)]
     assert max(rates) <= 0.016
+
+
+@pytest.mark.parametrize(("momentum", "steps"), [(0.0, 4), (0.9, 25)])
+def test_the_opening_ends_gently_only_if_momentum_has_built_up_in_it(momentum, steps):
+    run, theta, velocity, moves = lrpilot.start(rate=START), NOISE[0], 0.0, []
+    while run.rate < START:
+        velocity = momentum * velocity + 0.1
+        moves.append(run.rate * velocity)
+        theta = theta + moves[-1]
+        run.step(params=theta)
+    assert len(moves) == steps
+    if momentum:
+        assert max(np.divide(moves[4:], moves[3:-1])) < 1.4
 
 
 def test_a_leap_of_the_parameters_cuts_the_rate_for_a_while():

@@ -17,6 +17,9 @@ OPENING = "opening cautiously"
 OPENING_SHARE = 1 / 256
 OPENING_GROWTH = 4.0
 OPENING_STEPS = 3
+# Momentum builds up while the rate is low, and would overshoot if the opening then ended quickly.
+# It shows as moves that speed up, by this mean share.
+GATHERING, GENTLE_GROWTH, GENTLE_STEPS = 0.05, 1.13, 24
 SHORT_HORIZON = 200  # Under this, feeling for the right rate would take too much of the run.
 
 # A network cannot start with all its parameters alike. They count as alike if their spread was
@@ -39,6 +42,7 @@ class AutoOptions(Options, frozen=True):
 class AutoState(State):
     rate: float = 0.0  # The last one proposed, within bounds.
     guard: Guard = msgspec.field(default_factory=Guard)
+    has_momentum: bool = False
     # Each is set once its signal has been seen. The first that is set steers.
     kl: ByKL | None = None
     motion: ByMotion | None = None
@@ -92,8 +96,6 @@ class Auto(Controller[AutoOptions, AutoState]):
             cooldown /= max(1.0, state.motion.search.drift)  # It removes noise, not bias.
             if 0 < state.motion.decay_from < horizon * (1 - SHORT_COOLDOWN):
                 cooldown = 0.0  # It has a decay of its own.
-        elif step <= OPENING_STEPS and observation.HasField("distance") and self._may_seek(horizon):
-            proposal = Proposal(self._opening * OPENING_GROWTH**step, OPENING)
         elif state.loss and horizon:
             proposal = state.loss.update(observation, horizon, start, self.setup)
             if state.loss.raised:
@@ -101,6 +103,8 @@ class Auto(Controller[AutoOptions, AutoState]):
         else:
             proposal = Proposal(start, "holding the start rate")
 
+        if step <= GENTLE_STEPS and not (state.kl or state.motion):
+            self._go_on_opening(proposal, observation, horizon)
         if horizon:
             left = 1 - step / horizon
             if left <= 0:
@@ -110,6 +114,18 @@ class Auto(Controller[AutoOptions, AutoState]):
                 proposal.rate *= max(left / cooldown, OVERTIME_SHARE)
                 proposal.reason = "cooling down to the horizon"
         return proposal
+
+    def _go_on_opening(self, proposal: Proposal, observation: Observation, horizon: int) -> None:
+        """Stay low for long enough to see whether the learner is linear."""
+        if not (observation.HasField("distance") and self._may_seek(horizon)):
+            return
+        state, step = self.state, observation.step
+        if step == OPENING_STEPS:
+            state.has_momentum = state.guard.jitter > GATHERING
+        quick_steps = OPENING_STEPS - 1 if state.has_momentum else step
+        share = OPENING_SHARE * OPENING_GROWTH**quick_steps * GENTLE_GROWTH ** (step - quick_steps)
+        if share < 1:
+            proposal.rate, proposal.reason = proposal.rate * share, OPENING
 
     def _notice_signals(self, observation: Observation, horizon: int) -> None:
         state = self.state
