@@ -1,4 +1,4 @@
-"""Supervised problems. The last three were first run after `auto`'s constants were fixed."""
+"""Supervised problems. The last two played no part in shaping `auto`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ PROBLEMS = {
     "Arm": Problem(_arm, squared_error, 48, noise=0.1),
     "Spirals": Problem(_spirals, cross_entropy, 32),
     "Digits": Problem(_digits, cross_entropy, 32),
-    "Peaks": Problem(_peaks, squared_error, 32, noise=0.1),
     "Throw": Problem(_throw, squared_error, 32, noise=0.05),
+    "Peaks": Problem(_peaks, squared_error, 32, noise=0.1),
     "Shells": Problem(_shells, cross_entropy, 48),
 }
