@@ -1,4 +1,4 @@
-"""TD tasks that were first run after `auto`'s constants were fixed. Do not tune on them."""
+"""TD tasks that played no part in shaping `auto`. Do not tune on them."""
 
 import numpy as np
 from scipy.stats import poisson

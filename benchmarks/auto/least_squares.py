@@ -10,7 +10,7 @@ from benchmarks.auto.jobs import Jobs, auto_version, markdown, ratios, typical
 STEPS, SIZE, BATCH = 5000, 30, 8
 SEEDS = range(2000, 2008)
 CONDITIONS, NOISES = (1e2, 1e4, 1e6), (0.01, 1.0)
-STARTS = (0.01, 0.1, 1.0)  # Shares of a rate that is about half the highest stable one.
+STARTS = (0.01, 0.1, 1.0)  # Shares of HIGH_RATE.
 HIGH_RATE = 0.4
 
 

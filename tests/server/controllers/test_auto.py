@@ -37,6 +37,11 @@ STEERING = {
 SIGNALS = UNINFORMATIVE | STEERING
 
 
+def opening_steps(signal):
+    """By chance, this walk's first moves speed up, as they would under momentum."""
+    return 24 if signal == "a network's parameters, drifting" else 3
+
+
 def drive(run, signal, steps):
     return np.array([run.step(**SIGNALS[signal](t)) for t in steps])
 
@@ -45,13 +50,14 @@ def drive(run, signal, steps):
 def test_without_evidence_it_holds_the_start_rate_then_cools_down(signal):
     rates = drive(lrpilot.start(rate=START, horizon=1000), signal, range(1, 1000))
     assert rates.max() == START
-    assert set(rates[24:899]) == {START}
+    assert set(rates[opening_steps(signal) : 899]) == {START}
     assert rates[949] == pytest.approx(START / 2)
 
 
 @pytest.mark.parametrize("signal", UNINFORMATIVE)
 def test_without_evidence_or_a_horizon_it_holds_for_ever(signal):
-    assert set(drive(lrpilot.start(rate=START), signal, range(1, 2000))[24:]) == {START}
+    rates = drive(lrpilot.start(rate=START), signal, range(1, 2000))
+    assert set(rates[opening_steps(signal) :]) == {START}
 
 
 @pytest.mark.parametrize("signal", [*UNINFORMATIVE, "a falling loss", "parameters leaving zero"])

@@ -13,7 +13,7 @@ from lrpilot.server.controllers.auto.motion.stretch import SMOOTH_MOVES, Stretch
 from lrpilot.server.controllers.base import Proposal, Setup
 from lrpilot.v1.service_pb2 import Observation
 
-ASSUMED_HORIZON = 3500
+ASSUMED_HORIZON = 3500  # Without one, the further fall takes this long.
 LONG_STILL = 250  # Steps without a move, which may mean that low precision is losing them.
 CREEP = 1.05  # The most that a risky rate grows in a step, so that instability sets in slowly.
 

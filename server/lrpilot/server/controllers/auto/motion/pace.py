@@ -29,7 +29,7 @@ class Pace(msgspec.Struct):
         self.checks += 1
         if self.checks <= FIRST_CHECKS:
             self.first_speed = max(self.first_speed, speed)
-        if self.checks <= 2 * FIRST_CHECKS or not self.early_record:
+        if self.checks <= 2 * FIRST_CHECKS or not self.early_record:  # Version 1 kept none.
             self.early_record = max(self.early_record, speed, record)
         self.latest = min(1e6, self.first_speed / speed) if speed else 1.0
         self.slowdown = max(self.latest, math.sqrt(self.slowdown * self.latest))

@@ -22,7 +22,7 @@ SETTLED = 2.0
 SHORT, LONG = 2 * FIRST_CHECK, 32  # Moves.
 STEP, SMALL_STEP, BIG_STEP = 2.0, 1.5, 16.0  # Factors on the rate.
 TOP_RATE = 0.2  # For raising. A table with rare visits shows no restoring force until too late.
-FORGIVE = 1.2
+FORGIVE = 1.2  # Each drifting stretch lifts a top that a leap has set by this much.
 MIN_LAG = 3.0  # Steps. A rate at which the learner forgets faster is close to instability.
 SLOW_LAG = 12.0  # A learner that forgets more slowly loses little if the decay begins early.
 
