@@ -45,7 +45,7 @@ def main(
     contests = [Contest(find_task(name), rules) for name in tasks]
     plan = Plan(runs, episodes, episodes, TUNING_SEED)
     pool = sim_options.make_workers(workers, ray)
-    with progress("Sweeping", total_episodes(contests, plan)) as advance:
+    with pool.joined(), progress("Sweeping", total_episodes(contests, plan)) as advance:
         curves = compare(contests, plan, pool, advance)
     for task, measured in zip(tasks, curves, strict=True):
         stable = [

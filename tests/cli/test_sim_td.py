@@ -75,7 +75,7 @@ def test_a_ray_cluster_gives_the_same_result(td, address, tmp_path):
         arguments = ("--task=Pendulum", "--json", f"--ray={cluster}", f"--address={address}")
         done = cli("sim", "td", *SMALL, *arguments, env=environment, cwd=tmp_path)
         logs = Path(environment["HOME"], "session_latest/logs").glob("worker-*")
-        assert any("PoolActor" in log.read_text() for log in logs), done.stderr
+        assert any(":task_name:_call" in log.read_text() for log in logs), done.stderr
     assert done.stdout == td("--task=Pendulum", "--json").stdout
 
 

@@ -168,7 +168,8 @@ def run_experiment(
     results = Results([])
     all_gauges = [Gauges(metrics, contest.task, contest.planned()) for contest in contests]
     for contest, gauges in zip(contests, all_gauges, strict=True):
-        with progress(f"Policy gradient on {contest.task}", gauges.planned) as advance:
+        title = f"Policy gradient on {contest.task}"
+        with pool.joined(), progress(title, gauges.planned) as advance:
             result = summarise(contest, compare(contest, pool, follower(gauges, advance)))
             gauges.finish(result)
             advance(gauges.planned)  # Constants that win on both measures are tested only once.

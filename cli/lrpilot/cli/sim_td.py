@@ -127,7 +127,7 @@ def run_experiment(
 
     out.mkdir(parents=True, exist_ok=True)
     gauges = Gauges(metrics, contests, plan)
-    with progress("TD learning", total_episodes(contests, plan)) as advance:
+    with pool.joined(), progress("TD learning", total_episodes(contests, plan)) as advance:
         results = summarise(contests, plan, compare(contests, plan, pool, advance, gauges.update))
     (out / "td.json").write_bytes(msgspec.json.encode(results))
     plot_neu(results, out / "td-neu.png")

@@ -1,14 +1,15 @@
-"""Runs independent jobs on the local cores or on a Ray cluster, through one joblib call."""
+"""Runs independent jobs on the local cores or on a Ray cluster."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import joblib
 from joblib.externals.loky.backend import get_context
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from lrpilot import LrpilotError
@@ -22,6 +23,37 @@ def ignore(news: Any) -> None:
     """The `Report` of a caller that wants none."""
 
 
+class Site(Protocol):
+    """Somewhere that runs calls in other processes."""
+
+    def size(self, wanted: int | None) -> int:
+        """How many calls to run at once."""
+
+    def queue(self) -> Any:
+        """A context manager for a queue that the calls can put to."""
+
+    def run(self, calls: Sequence[Callable[[], Result]], at_once: int) -> list[Result]:
+        """The calls' results, in order."""
+
+
+class ThisMachine:
+    def size(self, wanted: int | None) -> int:
+        return int(wanted or joblib.cpu_count())
+
+    @contextmanager
+    def queue(self) -> Iterator[Any]:
+        # loky starts processes without forking this one, which may have gRPC threads.
+        with get_context("loky").Manager() as manager:
+            yield manager.Queue()
+
+    def run(self, calls: Sequence[Callable[[], Result]], at_once: int) -> list[Result]:
+        parallel = joblib.Parallel(at_once, backend="loky", batch_size=1)
+        try:
+            return list(parallel(joblib.delayed(call)() for call in calls))
+        except TerminatedWorkerError as error:
+            raise LrpilotError("a worker process died; if memory ran out, use fewer") from error
+
+
 @dataclass(frozen=True)
 class Workers:
     """Where jobs run."""
@@ -29,12 +61,21 @@ class Workers:
     count: int | None = None  # None: every core, of this machine or of the cluster.
     ray: str | None = None  # The address of a running Ray cluster.
 
+    @contextmanager
+    def joined(self) -> Iterator[Site]:
+        """Calls of `map` in this block share one connection, and so keep warm processes."""
+        if not self.ray:
+            yield ThisMachine()
+            return
+        from lrpilot.sim.ray_cluster import join
+
+        with join(self.ray) as cluster:
+            yield cluster
+
     def size(self) -> int:
         """How many jobs can run at once."""
-        if not self.ray:
-            return int(self.count or joblib.cpu_count())
-        cores = _join_ray(self.ray)
-        return min(self.count or cores, cores)
+        with self.joined() as site:
+            return site.size(self.count)
 
     def map(
         self,
@@ -47,27 +88,15 @@ class Workers:
         Whatever a job passes to `report`, None aside, reaches `on_report` in this process, one
         call at a time. That is how progress bars and metrics follow jobs that are still running.
         """
-        count = max(1, min(self.size(), len(jobs)))
-        parallel = joblib.Parallel(count, backend="ray" if self.ray else "loky", batch_size=1)
-        with self._queue() as reports:
+        with self.joined() as site, site.queue() as reports:
             relay = threading.Thread(target=_relay, args=(reports, on_report), daemon=True)
             relay.start()
             try:
-                return list(parallel(joblib.delayed(_run)(function, job, reports) for job in jobs))
+                calls = [partial(_run, function, job, reports) for job in jobs]
+                return site.run(calls, max(1, min(site.size(self.count), len(jobs))))
             finally:
                 reports.put(None)
                 relay.join()
-
-    @contextmanager
-    def _queue(self) -> Iterator[Any]:
-        if self.ray:
-            from ray.util.queue import Queue
-
-            yield Queue(actor_options={"num_cpus": 0})
-        else:
-            # loky starts processes without forking this one, which may have gRPC threads.
-            with get_context("loky").Manager() as manager:
-                yield manager.Queue()
 
 
 def _run(function: Callable[[Job, Report], Result], job: Job, reports: Any) -> Result:
@@ -79,17 +108,3 @@ def _run(function: Callable[[Job, Report], Result], job: Job, reports: Any) -> R
 def _relay(reports: Any, on_report: Report) -> None:
     while (news := reports.get()) is not None:
         on_report(news)
-
-
-def _join_ray(address: str) -> int:
-    """Connect for the rest of this process, and return the cluster's number of cores."""
-    import ray
-    from ray.util.joblib import register_ray
-
-    if not ray.is_initialized():
-        try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-            raise LrpilotError(f"cannot join a Ray cluster at {address!r}: {error}") from error
-    register_ray()  # type: ignore[no-untyped-call, unused-ignore]
-    return int(ray.cluster_resources()["CPU"])
