@@ -11,6 +11,10 @@ class InvalidInputError(LrpilotError, ValueError):
     """An argument or observation was refused. The run is unchanged."""
 
 
+class ShapeChangeError(InvalidInputError):
+    """The parameters are shaped unlike the last ones; see `Run.forget_params`."""
+
+
 class CheckpointError(InvalidInputError):
     """A state is damaged, or comes from a newer lrpilot."""
 

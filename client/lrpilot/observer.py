@@ -70,6 +70,11 @@ class Observer:
                 if given[name] is not None:
                     getattr(observation, name).extend(_vector(given[name], name))
 
+    def forget_params(self) -> None:
+        self.tracker.forget()
+        if self.average:
+            self.average.settled_since = 0  # The next parameters begin a new mean.
+
     def keep(self, decision: Decision) -> None:
         params, self._params = self._params, None
         if params and self.tracker.keep(decision.anchor) and self.average:

@@ -150,6 +150,11 @@ class Run:
                 self._observer.tracker.measure(observation)
             return self._adopt(self._link.decide(request))
 
+    def forget_params(self) -> None:
+        """Call after reshaping the model. Distances and the average start again from it."""
+        with self._lock:
+            self._observer.forget_params()
+
     def state_dict(self) -> dict[str, Any]:
         """A checkpoint of built-in types. It needs no service, and holds no credentials."""
         while True:

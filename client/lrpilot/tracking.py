@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from lrpilot.errors import InvalidInputError
+from lrpilot.errors import InvalidInputError, ShapeChangeError
 from lrpilot.sampling import Sampler
 from lrpilot.v1.service_pb2 import Observation
 from lrpilot.values import Shapes, Vector
@@ -41,7 +41,8 @@ class Tracker:
         if not sampler.size:
             raise InvalidInputError("params holds no values; was a generator used up?")
         if shapes != sampler.shapes:
-            raise InvalidInputError(_shape_change(sampler.shapes, shapes))
+            change = _shape_change(sampler.shapes, shapes)
+            raise ShapeChangeError(f"{change}; if that is meant, call forget_params() first")
         self._taken = (sampler, sampler.take(arrays))
 
     def measure(self, observation: Observation) -> None:
@@ -80,6 +81,10 @@ class Tracker:
             else:
                 self._marks[1] = point
         return self._finite
+
+    def forget(self) -> None:
+        """The next parameters may have any shape, and become the anchor."""
+        self._sampler = self._marks = self._start_spread = None
 
     def state(self) -> TrackerState | None:
         if self._sampler is None:

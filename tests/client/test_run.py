@@ -130,3 +130,19 @@ def test_the_average_covers_the_settled_stretch():
 def test_pickling_points_to_state_dict():
     with pytest.raises(lrpilot.LrpilotError, match="state_dict"):
         pickle.dumps(lrpilot.start(rate=0.1))
+
+
+def test_forgetting_the_params_lets_a_reshaped_model_go_on(address):
+    with lrpilot.start(**SLOPE, average=True, params=[0.0], address=address) as run:
+        for size in range(1, 5):  # The third step cuts the rate, and the average begins.
+            run.step(params=[size])
+        with pytest.raises(lrpilot.InvalidInputError, match="call forget_params"):
+            run.step(params=[1.0, 1.0])
+        run.forget_params()
+        run.load_state_dict(run.state_dict())
+        run.step(params=[1.0, 1.0])
+        run.step(params=[4.0, 5.0])
+        assert run.average.tolist() == [2.5, 3.0]
+    with Admin(address) as admin:
+        (kept,) = admin.history([run.id])
+    assert [step.observation.distance for step in kept.steps][-2:] == [0, 5]

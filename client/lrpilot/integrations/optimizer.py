@@ -79,4 +79,5 @@ class Updates:
     def _note(self, optimizer: Optimizer, *_: Any) -> None:
         # A fused optimizer is always stepped; GradScaler tells it to do nothing by `found_inf`.
         if not getattr(optimizer, "found_inf", None):
-            self.rate = float(optimizer.param_groups[self.group]["lr"])
+            groups = optimizer.param_groups  # Some may have been removed.
+            self.rate = float(groups[min(self.group, len(groups) - 1)]["lr"])

@@ -12,7 +12,7 @@ from torch import Tensor, compiler
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError
+from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError, ShapeChangeError
 from lrpilot.integrations.groups import Groups
 from lrpilot.integrations.optimizer import (
     Updates,
@@ -70,6 +70,8 @@ class PilotLR(LRScheduler):
     ) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
+        if start_args.get("horizon") == math.inf:  # Lightning's estimate, for endless training.
+            start_args["horizon"] = None
         starts = start_rates(optimizer, resumed=last_epoch != -1)
         group = next((index for index, lr in enumerate(starts) if lr), 0)
         self._start_args = {"name": name, "rate": starts[group], **start_args}
@@ -207,12 +209,21 @@ class PilotLR(LRScheduler):
         signals = {"applied_rate": self._updates.rate, **self._signals}
         own = "params" in signals or "distance" in signals
         if self._tracked and not own:
-            signals["params"] = parameters(self.optimizer, self._tracked)
-        self._run.step(**signals)
+            self._step_with_parameters(self._run, signals)
+        else:
+            self._run.step(**signals)
         self._updates.rate, self._idle_calls = None, 0
         if own:  # Two kinds of distance must not mix in one run.
             self._tracked = 0
         return self._run.rate, self._run.reason
+
+    def _step_with_parameters(self, run: Run, signals: dict[str, Any]) -> None:
+        try:
+            run.step(params=parameters(self.optimizer, self._tracked), **signals)
+        except ShapeChangeError:  # The model has been grown or pruned.
+            run.forget_params()
+            run.step(params=(every := parameters(self.optimizer)), **signals)
+            self._tracked = len(every)
 
     @property
     def _lrs(self) -> list[float]:

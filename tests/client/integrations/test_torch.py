@@ -290,6 +290,30 @@ def test_the_optimizers_parameters_do_not_mix_with_the_trainers_own():
     assert train(scheduler, 1) == [pytest.approx(0.098)]
 
 
+def grow(groups):
+    groups[0]["params"][0].data = torch.ones(5)
+
+
+def replace(groups):
+    groups[0]["params"] = [torch.ones(2, 2, requires_grad=True) for _ in range(2)]
+
+
+@pytest.mark.parametrize("surgery", [grow, replace, list.pop, lambda groups: groups.pop(0)])
+@pytest.mark.parametrize("rates", [(0.1, 0.01), (0.0, 0.1)])
+def test_the_model_may_change_shape_during_training(surgery, rates):
+    def rates_under(make):
+        scheduler = make(optimizer_of(*rates))
+        train(scheduler, 3)
+        surgery(scheduler.optimizer.param_groups)
+        return train(scheduler, 3)
+
+    assert rates_under(linear) == pytest.approx(rates_under(stock_linear))
+
+
+def test_an_endless_horizon_is_none():
+    assert PilotLR(optimizer_of(0.1), horizon=math.inf).run.horizon is None
+
+
 def test_complex_and_lazy_parameters_are_reported():
     lazy = torch.nn.LazyLinear(2)
     parameters = [*lazy.parameters(), torch.ones(2, dtype=torch.complex64, requires_grad=True)]
