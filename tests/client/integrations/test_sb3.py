@@ -169,6 +169,13 @@ def test_a_second_learn_restarts_or_goes_on_as_a_schedule_does(
     assert learn(model, 4, pilot, reset_num_timesteps=reset) == expected
 
 
+@pytest.mark.parametrize("rollouts", [1, 4])
+def test_many_short_calls_of_learn_all_train_at_real_rates(rollouts):
+    model, pilot = model_of(learning_rate=1e-4), PilotCallback(max_rate=1e-4)
+    legs = [learn(model, rollouts, pilot, reset_num_timesteps=False) for _ in range(12)]
+    assert min(map(min, legs)) > 0.4e-4
+
+
 def test_a_checkpoint_from_the_middle_of_training_resumes_the_decay(tmp_path):
     saver = callbacks.CheckpointCallback(2 * ROLLOUT + 1, tmp_path, "model")
     rates = learn(model_of(), 4, [saver, PilotCallback(controller="linear")])

@@ -58,6 +58,28 @@ def test_the_cooldown_is_neither_undone_nor_deepened_by_the_kl_that_it_causes(po
     assert [rates[59], rates[79], rates[95]] == pytest.approx([RIGHT, RIGHT / 2, RIGHT / 10])
 
 
+def test_each_leg_of_a_run_that_is_lengthened_again_and_again_has_the_same_cooldown():
+    run, legs = lrpilot.start(rate=RIGHT), []
+    for leg in range(1, 21):
+        run.horizon = 10 * leg
+        legs.append([run.step(kl=0.03 * (run.rate / RIGHT) ** 2) / RIGHT for _ in range(10)])
+    assert legs[0] == pytest.approx([1] * 6 + [0.75, 0.5, 0.25, 0.001])
+    assert legs[-1] == pytest.approx(legs[0])
+
+
+def test_a_horizon_that_is_lengthened_early_is_one_leg():
+    early, whole = (lrpilot.start(rate=RIGHT, horizon=horizon) for horizon in (50, 100))
+    assert follow(early, 20) == follow(whole, 20)
+    early.horizon = 100
+    assert follow(early, 80) == follow(whole, 80)
+
+
+def test_a_trainer_that_asks_before_each_update_gets_a_real_rate_for_its_last():
+    run = lrpilot.start(rate=RIGHT, horizon=4)
+    rates = [run.step(kl=0.0), *follow(run, 4)]
+    assert rates == pytest.approx([RIGHT * share for share in (1, 1, 1, 0.5, 0.001)])
+
+
 @pytest.mark.parametrize(("start", "top"), [(1e-6, 3e-4), (3e-4, 1e-2), (0.1, 0.1)])
 def test_a_policy_that_has_stopped_changing_does_not_send_the_rate_up_for_ever(start, top):
     run = lrpilot.start(rate=start)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from lrpilot.server.controllers.auto.by_kl import KL_COOLDOWN, ByKL
+from lrpilot.server.controllers.auto.by_kl import ByKL
 from lrpilot.server.controllers.auto.guard import Guard
 from lrpilot.server.controllers.auto.loss.by_loss import ByLoss
 from lrpilot.server.controllers.auto.motion.by_motion import ByMotion
@@ -88,7 +88,8 @@ class Auto(Controller[AutoOptions, AutoState]):
         cooldown = SHORT_COOLDOWN
         if state.kl:
             proposal = state.kl.update(observation, horizon, start, self.setup)
-            cooldown = KL_COOLDOWN
+            horizon += bool(horizon and state.kl.asks_first)
+            cooldown = state.kl.cooldown(step, horizon)
         elif state.motion:
             proposal = state.motion.update(observation, horizon, start, self.setup, state.guard)
             if proposal.rate > 2 * start:
@@ -130,7 +131,7 @@ class Auto(Controller[AutoOptions, AutoState]):
     def _notice_signals(self, observation: Observation, horizon: int) -> None:
         state = self.state
         if observation.HasField("kl"):
-            state.kl = ByKL.starting_from(self._start)
+            state.kl = ByKL.starting_from(self._start, observation)
         elif state.motion is None:
             if self._may_seek(horizon) and self._is_linear(observation):
                 state.motion = self._begin_motion(observation)
