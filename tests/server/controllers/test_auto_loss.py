@@ -42,7 +42,7 @@ def test_near_the_edge_of_stability_it_ends_no_worse_than_holding(rate, momentum
 
 @pytest.mark.parametrize("scale", [2.0**-40, 2.0**40])
 def test_the_scale_of_the_loss_changes_nothing(scale):
-    assert regress(0.004, loss_scale=scale)[1] == regress(0.004)[1]
+    assert regress(0.004, loss_scale=scale)[1] == pytest.approx(regress(0.004)[1], rel=1e-9)
 
 
 def test_a_loss_that_rises_for_reasons_of_its_own_gets_the_start_rate_back():
@@ -57,50 +57,97 @@ def falling(t):
     return np.exp(-t / 300)
 
 
+RAISED, HARD = 460, 1.5  # A step in the middle of a raise, and a loss that is a spike there.
+
+
 def raised_run():
-    run = lrpilot.start(rate=1e-4, horizon=STEPS)
-    for t in range(1, 340):
+    run = lrpilot.start(rate=0.01, horizon=STEPS)
+    for t in range(1, RAISED):
         run.step(loss=falling(t))
-    assert run.rate > 5e-4
+    assert run.rate > 0.05
+    assert run.reason == "loss is falling: raising"
     return run, run.rate
+
+
+def go_on(run, steps):
+    return [run.step(loss=falling(run.decision.step + 1)) for _ in range(steps)]
 
 
 def test_one_hard_batch_brakes_for_a_moment_and_costs_nothing():
     run, raised = raised_run()
-    assert run.step(loss=2.0) < raised / 25
-    assert [run.step(loss=falling(t)) for t in range(341, 345)][-1] > raised
+    assert run.step(loss=HARD) < raised / 25
+    assert go_on(run, 4)[-1] > raised
 
 
 def test_a_second_spike_brakes_for_longer_and_trims_the_rate():
     run, raised = raised_run()
-    run.step(loss=2.0)
-    run.step(loss=2.0)
-    rates = [run.step(loss=falling(t)) for t in range(342, 385)]
+    run.step(loss=HARD)
+    run.step(loss=HARD)
+    rates = go_on(run, 38)
     assert rates[10] < raised / 10
-    calm, _ = raised_run()
-    untrimmed = [calm.step(loss=falling(t)) for t in range(340, 385)][-1]
-    assert raised / 2 < rates[-1] < untrimmed / 1.2
+    assert run.reason == "testing whether the rate is high enough"  # At a third of the rate.
+    assert 3 * rates[-1] == pytest.approx(raised / 1.2, rel=0.05)
+
+
+def test_a_loss_far_worse_than_the_first_is_no_hard_batch():
+    run, raised = raised_run()
+    run.step(loss=4.0)
+    rates = go_on(run, 60)
+    assert rates[10] < raised / 20
+    assert max(rates) < raised / 2
 
 
 def test_the_brake_is_never_let_go_at_once_as_momentum_would_overshoot():
     run, _ = raised_run()
-    rates = [run.step(loss=loss) for loss in [2.0, 2.0, -1.0] + [1.0] * 60]
+    rates = [run.step(loss=loss) for loss in [HARD, HARD, -1.0] + [1.0] * 60]
     assert max(np.divide(rates[2:], rates[1:-1])) <= 1.1 + 1e-9
-    assert rates[-1] == 1e-4
+    assert rates[-1] == 0.01
 
 
-@pytest.mark.parametrize(("steps", "most"), [(2, 1.6), (20, 16)])
-def test_a_loss_that_halves_quickly_shows_that_the_rate_is_already_high(steps, most):
+def boosts(loss_at, steps=STEPS // 2, noise=0.05, seed=0):
+    """Over the start rate, for a loss that depends on the step and on the boost."""
+    run, shakes = lrpilot.start(rate=0.01, horizon=STEPS), np.random.default_rng(seed)
+    return [
+        run.step(loss=loss_at(t, run.rate / 0.01) * shakes.lognormal(0, noise)) / 0.01
+        for t in range(1, steps)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("excess", [0.3, 0.03, 0.005])
+def test_the_raising_ends_once_the_rates_noise_is_a_fair_share_of_the_loss(excess, seed):
+    found = boosts(lambda t, boost: falling(t) * (1 + excess * boost), seed=seed)
+    assert 0.05 < excess * found[-1] < 0.5
+
+
+def test_a_fall_that_levels_off_does_not_pass_for_the_rates_noise():
+    found = boosts(lambda t, _: falling(t) * (1 + 30 / (1 + (t / 70) ** 8)))
+    assert max(found) > 100
+
+
+def test_a_raise_that_earns_no_new_low_is_taken_back():
+    found = boosts(lambda t, _: falling(min(t, 300)), noise=0)
+    assert 1 < found[-1] < max(found) / 1.5
+
+
+def test_a_raise_that_came_to_nothing_gets_no_long_cooldown():
+    found = boosts(lambda t, _: falling(min(t, 50)), steps=STEPS, noise=0)
+    assert min(found[:200]) < 0.5
+    assert found[1700] >= 1
+
+
+def test_a_loss_that_gets_noisy_before_it_has_fallen_far_is_not_followed_down():
+    """As a critic's, once its policy begins to change."""
+    shakes = np.random.default_rng(0).lognormal(0, 0.2, STEPS)
+    assert max(boosts(lambda t, _: falling(t) * shakes[t] ** (t > 200), noise=0.02)) < 4
+    assert max(boosts(lambda t, _: falling(t) * shakes[t], noise=0.02)) > 30
+
+
+def test_a_dip_ends_if_the_losses_stop():
     run = lrpilot.start(rate=0.01, horizon=STEPS)
-    rates = [run.step(loss=1 / (1 + t / steps)) for t in range(STEPS)]
-    assert most / 4 < max(rates) / 0.01 <= most
-
-
-def test_an_unlucky_first_batch_does_not_pass_for_a_quick_halving():
-    noise = np.random.default_rng(0).lognormal(0, 0.5, STEPS)
-    noise[0] = 3.0
-    run = lrpilot.start(rate=0.01, horizon=STEPS)
-    assert max(run.step(loss=falling(t) * noise[t]) for t in range(STEPS)) > 0.3
+    while run.reason != "testing whether the rate is high enough":
+        go_on(run, 1)
+    assert [run.step() for _ in range(200)][-1] == 0.01
 
 
 @pytest.mark.parametrize("seed", range(10))

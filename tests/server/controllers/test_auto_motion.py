@@ -8,6 +8,7 @@ import pytest
 import lrpilot
 from lrpilot.sim.td.learners import td_episode
 from lrpilot.sim.td.tasks import TASKS
+from tests.support import wire
 
 STEPS = 2000
 
@@ -182,3 +183,11 @@ def test_flat_directions_that_still_drift_put_off_the_decay(start, condition):
         return np.sum((theta * scales - 1) ** 2)
 
     assert excess_loss("auto") < 1.3 * excess_loss("constant")
+
+
+def test_a_trainer_whose_anchor_is_ahead_after_an_upgrade_is_given_a_newer_one(shared_server):
+    stub = shared_server.stub()
+    run = wire.open_run(stub, "auto", 0.1, options={"learner": "linear"})
+    moves = {"distance": 1.0, "moved": 1.0}
+    assert {wire.step(stub, run, n, anchor=0, **moves).anchor for n in range(1, 9)} == {1}
+    assert wire.step(stub, run, 9, anchor=5, **moves).anchor == 6

@@ -30,7 +30,7 @@ ALIKE_SHARE = 0.02
 # Shares of the horizon over which the rate falls to zero. The short one costs a run whose
 # rate is too low a twentieth of its progress; the long one suits a rate known to be high.
 SHORT_COOLDOWN = 0.1
-LONG_COOLDOWN = 0.6
+LONG_COOLDOWN = 0.5
 OVERTIME_SHARE = 0.001
 SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
 
@@ -99,7 +99,7 @@ class Auto(Controller[AutoOptions, AutoState]):
                 cooldown = 0.0  # It has a decay of its own.
         elif state.loss and horizon:
             proposal = state.loss.update(observation, horizon, start, self.setup)
-            if state.loss.raised:
+            if state.loss.is_high():
                 cooldown = LONG_COOLDOWN
         else:
             proposal = Proposal(start, "holding the start rate")
