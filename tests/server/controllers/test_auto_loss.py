@@ -143,6 +143,11 @@ def test_a_loss_that_gets_noisy_before_it_has_fallen_far_is_not_followed_down():
     assert max(boosts(lambda t, _: falling(t) * shakes[t], noise=0.02)) > 30
 
 
+def test_a_steady_scatter_that_only_stands_out_as_the_loss_falls_is_no_sign_of_rl():
+    shakes = np.random.default_rng(0).uniform(-0.07, 0.07, STEPS)
+    assert max(boosts(lambda t, _: 0.1 + falling(t) + shakes[t], noise=0)) > 30
+
+
 def test_a_dip_ends_if_the_losses_stop():
     run = lrpilot.start(rate=0.01, horizon=STEPS)
     while run.reason != "testing whether the rate is high enough":

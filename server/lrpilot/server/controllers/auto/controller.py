@@ -28,9 +28,9 @@ ALIKE_STEPS = 10.0
 ALIKE_SHARE = 0.02
 
 # Shares of the horizon over which the rate falls to zero. The short one costs a run whose
-# rate is too low a twentieth of its progress; the long one suits a rate known to be high.
+# rate is too low a twentieth of its progress; the others suit a rate known to be high.
 SHORT_COOLDOWN = 0.1
-LONG_COOLDOWN = 0.5
+MOTION_COOLDOWN, LOSS_COOLDOWN = 0.6, 0.5
 OVERTIME_SHARE = 0.001
 SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
 
@@ -93,14 +93,14 @@ class Auto(Controller[AutoOptions, AutoState]):
         elif state.motion:
             proposal = state.motion.update(observation, horizon, start, self.setup, state.guard)
             if proposal.rate > 2 * start:
-                cooldown = LONG_COOLDOWN
+                cooldown = MOTION_COOLDOWN
             cooldown /= max(1.0, state.motion.search.drift)  # It removes noise, not bias.
             if 0 < state.motion.decay_from < horizon * (1 - SHORT_COOLDOWN):
                 cooldown = 0.0  # It has a decay of its own.
         elif state.loss and horizon:
             proposal = state.loss.update(observation, horizon, start, self.setup)
             if state.loss.is_high():
-                cooldown = LONG_COOLDOWN
+                cooldown = LOSS_COOLDOWN
         else:
             proposal = Proposal(start, "holding the start rate")
 

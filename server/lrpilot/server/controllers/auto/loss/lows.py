@@ -14,8 +14,8 @@ SLACK = 0.03
 # A level this far over the usual one, plus so many deviations, is a spike.
 SPIKE, SPIKE_NOISE = 0.3, 2.1
 
-# Churning is noise that has grown this much, and beyond slight, before a long fall.
-NOISIER, SLIGHT_NOISE, LONG_FALL = 2.5, 0.1, math.log(3)
+# Churning is scatter that has grown this much, and beyond slight, before a long fall.
+WIDER, SLIGHT_NOISE, LONG_FALL = 2.2, 0.1, math.log(3)
 
 
 class Lows(msgspec.Struct):
@@ -25,12 +25,12 @@ class Lows(msgspec.Struct):
     noise: float  # Of one level, in the best block.
     latest: float
     limit: float  # A mean above this is a rise.
-    calmest: float  # The least noise of any block.
+    calmest: float  # The least `_scatter` of any block.
 
     @staticmethod
     def starting_from(block: Series) -> "Lows":
         mean = block.mean
-        return Lows(mean, mean, mean, block.noise, mean, mean, block.noise)
+        return Lows(mean, mean, mean, block.noise, mean, mean, _scatter(block))
 
     def add(self, block: Series, raised: bool) -> bool:
         """True for a clear new low."""
@@ -38,7 +38,7 @@ class Lows(msgspec.Struct):
         error = min(block.noise, self.noise) * math.sqrt(2 / block.count)
         slack = math.log1p(SLACK * math.expm1(min(self.first - self.best, 700)))
         self.limit = self.best + max(RISE * error, slack if raised else 0.0)
-        self.calmest = min(self.calmest, block.noise)
+        self.calmest = min(self.calmest, _scatter(block))
         if mean < self.best:
             self.best, self.noise = mean, block.noise
         if mean >= self.clear - (NEW_LOW if raised else FIRST_LOW) * error or self.has_risen():
@@ -50,9 +50,9 @@ class Lows(msgspec.Struct):
         return self.latest > self.limit
 
     def is_churning(self, block: Series) -> bool:
-        """A fixed problem's levels get noisier only as they fall; a changing policy's at once."""
-        noisier = block.noise > max(NOISIER * self.calmest, SLIGHT_NOISE)
-        return noisier and self.best > self.first - LONG_FALL
+        """A fixed problem's losses scatter less as they fall; a changing policy's, more."""
+        wider = block.noise > SLIGHT_NOISE and _scatter(block) > self.calmest + math.log(WIDER)
+        return wider and self.best > self.first - LONG_FALL
 
     def is_rising(self, unfinished: Series) -> bool:
         count = unfinished.count
@@ -65,3 +65,8 @@ class Lows(msgspec.Struct):
     def is_ruin(self, level: float) -> bool:
         """Twice what would be a spike even for the untrained network: no mere hard batch."""
         return self.is_spike(level - math.log(2), boosted=False)
+
+
+def _scatter(block: Series) -> float:
+    """The logarithm of the noise of the losses themselves."""
+    return block.mean + math.log(block.noise + 1e-12)
