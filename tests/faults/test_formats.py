@@ -1,4 +1,4 @@
-"""What users stored in format version 1 still opens. The fixtures are never made again."""
+"""What users stored in earlier formats still opens. The fixtures are never made again."""
 
 import json
 import shutil
@@ -19,6 +19,7 @@ RUNS = json.loads((FIXTURES / "store-v1.json").read_text())
 CHECKPOINTS = json.loads((FIXTURES / "checkpoints-v1.json").read_text())
 # By what `auto` was doing, from a start rate of 0.001 or under.
 AUTO = json.loads((FIXTURES / "auto-checkpoints-v1.json").read_text())
+AUTO_2 = json.loads((FIXTURES / "auto-checkpoints-v2.json").read_text())
 PARAMS = [0.2, 1.5]
 
 
@@ -67,3 +68,12 @@ def test_a_version_1_auto_run_steered_by_motion_goes_on_to_a_good_end(phase):
 def test_a_version_1_auto_run_keeps_the_rate_that_it_had_found(phase, report):
     run = lrpilot.start(rate=9.0, resume=AUTO[phase]["state"])
     assert run.step(**report) == pytest.approx(AUTO[phase]["rate"], rel=0.05)
+
+
+@pytest.mark.parametrize("phase", AUTO_2)
+def test_a_version_2_auto_run_goes_on_as_it_would_have(phase):
+    saved = AUTO_2[phase]
+    run = lrpilot.start(rate=9.0, resume=saved["state"])
+    assert (run.rate, run.reason) == (saved["rate"], saved["reason"])
+    rates = [run.step(**saved["report"]) for _ in saved["next_rates"]]
+    assert rates == pytest.approx(saved["next_rates"])

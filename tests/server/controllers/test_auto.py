@@ -75,6 +75,24 @@ def test_past_the_horizon_the_rate_is_small_and_a_longer_one_lifts_it(signal):
     assert run.step(**SIGNALS[signal](700)) > 500 * overtime[-1]
 
 
+@pytest.mark.parametrize("signal", ["nothing", "a flat loss", "frozen parameters"])
+def test_training_in_legs_does_not_compound_the_cooldown(signal):
+    run = lrpilot.start(rate=START, horizon=300)
+    drive(run, signal, range(1, 301))
+    for begun in range(300, 2900, 20):
+        run.horizon = begun + 20
+        leg = drive(run, signal, range(begun + 1, begun + 21))
+        assert leg / START == pytest.approx([1] * 18 + [0.5, 0.001])
+
+
+def test_a_horizon_that_stays_just_ahead_does_not_starve_the_run():
+    run, rates = lrpilot.start(rate=START), []
+    for t in range(5000):
+        run.horizon = t + 50
+        rates.append(run.step())
+    assert min(rates) > 0.9 * START
+
+
 @pytest.mark.parametrize("signal", SIGNALS)
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
 @pytest.mark.parametrize("at", [1, 300])

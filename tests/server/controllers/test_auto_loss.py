@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lrpilot
+from lrpilot.server.controllers.auto.loss.dip import Verdicts
 
 STEPS = 2000
 SCALES = np.logspace(0, -1, 20)  # Of the inputs. Batches of 8 are stable up to a rate near 1.
@@ -125,9 +126,46 @@ def test_a_fall_that_levels_off_does_not_pass_for_the_rates_noise():
     assert max(found) > 100
 
 
-def test_a_raise_that_earns_no_new_low_is_taken_back():
+def test_a_raise_on_a_plateau_is_timid_and_is_taken_back_if_it_earns_no_new_low():
     found = boosts(lambda t, _: falling(min(t, 300)), noise=0)
-    assert 1 < found[-1] < max(found) / 1.5
+    assert found[-1] > 1
+    assert 1.05 < max(found) / found[-1] < 1.35
+
+
+def test_slight_drops_in_the_dips_add_up():
+    verdicts = Verdicts()
+    assert [verdicts.add(drop) for drop in (1.0, -2.0, 1.0, 1.0, 1.0)] == [False] * 4 + [True]
+
+
+def striding(stride, start=0.01, every=1, scale=1.0):
+    """The rates of a run whose steps move its parameters by `stride` of their size, at `start`."""
+    run, angle, rates = lrpilot.start(rate=start, horizon=STEPS), 0.0, []
+    for t in range(1, STEPS):
+        angle += stride * run.rate / start / 0.1
+        circling = [1, -1, 0.1414 * np.cos(angle), 0.1414 * np.sin(angle)]
+        params = None if (t - 1) % every else scale * np.array(circling)
+        rates.append(run.step(loss=falling(t), params=params))
+    return np.array(rates) / start
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1.0, 1e9])
+@pytest.mark.parametrize("every", [1, 5])
+@pytest.mark.parametrize("stride", [0.0003, 0.003])
+def test_a_raise_stops_where_a_step_moves_the_parameters_too_far(stride, every, scale):
+    assert max(striding(stride, every=every, scale=scale)) * stride == pytest.approx(0.015, rel=0.1)
+
+
+def test_long_strides_keep_the_start_rate_and_get_the_long_cooldown():
+    found = striding(0.03)
+    assert set(found[30:1299]) == {1}
+    assert found[1649] == pytest.approx(0.5)
+
+
+def test_known_strides_need_no_probe():
+    """Without them, half of the steps past 2.5e-3 would be all but skipped for a while."""
+    found = striding(0.0003, start=1e-3)[30:1200]
+    assert max(found) > 10
+    assert min(found[1:] / found[:-1]) > 0.3
 
 
 def test_a_raise_that_came_to_nothing_gets_no_long_cooldown():
@@ -171,6 +209,16 @@ def test_a_loss_that_goes_up_whenever_the_rate_dips_is_not_followed_down(seed, o
         assert max(rates) > 1e-2
 
 
+@pytest.mark.parametrize("lag", [1, 2, 3, 4, 5])
+def test_a_loss_that_answers_only_to_earlier_steps_passes_the_probe(lag):
+    run, rates = lrpilot.start(rate=2e-3, horizon=STEPS), [2e-3] * lag
+    for t, noise in enumerate(np.random.default_rng(lag).lognormal(0, 0.1, 1000)):
+        skipped = rates[-lag] < 2e-4
+        rates.append(run.rate)
+        run.step(loss=falling(t) * noise * (1.1 if skipped else 1.0))
+    assert max(rates) > 2e-2
+
+
 @pytest.mark.parametrize(("every", "raised"), [(1, True), (10, False)])
 def test_it_raises_only_with_enough_losses_to_catch_a_divergence(every, raised):
     run = lrpilot.start(rate=1e-3, horizon=STEPS)
@@ -184,3 +232,9 @@ def test_a_loss_that_jumps_with_each_rollout_is_not_followed_down():
     run = lrpilot.start(rate=3e-4, horizon=8000)
     losses = [0.999**t * (1.3 - t % 320 / 1000) * noise[t] for t in range(8000)]
     assert max(run.step(loss=loss) for loss in losses) == 3e-4
+
+
+def test_a_run_that_looks_like_rl_after_a_first_dip_gets_no_long_cooldown():
+    found = boosts(lambda t, _: falling(t) * (1 + (t > 110)), steps=STEPS, noise=0.01)
+    assert min(found[:120]) < 0.5
+    assert found[1700] == 1

@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
@@ -71,6 +71,10 @@ class Controller(ABC, Generic[OptionsT, StateT]):
         self.options = options
         self.state = state
         self.prepare()
+
+    @staticmethod
+    def migrate(state: dict[str, Any], version: int) -> None:
+        """Rewrite, in place, a state that was stored with an earlier `state_version`."""
 
     def prepare(self) -> None:
         """Check options and state, and derive caches. May replace `options` with resolved ones."""

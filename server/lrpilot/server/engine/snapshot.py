@@ -42,5 +42,10 @@ class Snapshot(msgspec.Struct, array_like=True):
             raise InvalidError(f"the snapshot is not from the {name} controller")
         if self.state_version > kind.state_version:
             raise InvalidError(f"the {name} controller's state is from a newer lrpilot; upgrade")
-        state: State = msgspec.msgpack.decode(self.state, type=kind.state_type)
+        stored = self.state
+        if self.state_version < kind.state_version:
+            fields = msgspec.msgpack.decode(stored, type=dict[str, Any])
+            kind.migrate(fields, self.state_version)
+            stored = msgspec.Raw(msgspec.msgpack.encode(fields))
+        state: State = msgspec.msgpack.decode(stored, type=kind.state_type)
         return state

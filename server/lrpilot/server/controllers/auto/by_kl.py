@@ -13,7 +13,6 @@ LOW, HIGH = 0.018, 0.04
 # A run of many updates makes each from little data, so beyond this many, a rate above the
 # start must keep to a band that shrinks with the square of their number.
 FEW_UPDATES = 500
-COOLDOWN = 0.4  # The share of a leg of training over which the rate falls to zero.
 MAX_FALL = 4.0
 MAX_RISE = 1.5
 FAR_BELOW, FAR_RISE = 0.11, 3.0  # Under this share of LOW, the rate may rise this much.
@@ -35,20 +34,11 @@ class ByKL(msgspec.Struct):
     blind: bool = False  # No KL above rounding has come yet.
     # The trainer reports before each update, so it also trains at the answer to its last step.
     asks_first: bool = False
-    horizon: int = 0
-    leg_from: int = 0  # The last horizon that was reached, and then made longer.
 
     @staticmethod
     def starting_from(start: float, observation: Observation) -> "ByKL":
         asks_first = observation.step == 1 and not observation.kl
         return ByKL(min(start, FIRST_RATE), blind=True, asks_first=asks_first)
-
-    def cooldown(self, step: int, horizon: int) -> float:
-        """The share of the horizon to cool down over. Training in legs must not compound it."""
-        if horizon > self.horizon and step >= self.horizon:
-            self.leg_from = self.horizon
-        self.horizon = horizon
-        return COOLDOWN * (1 - self.leg_from / horizon) if horizon > self.leg_from else COOLDOWN
 
     def update(
         self, observation: Observation, horizon: int, start: float, setup: Setup

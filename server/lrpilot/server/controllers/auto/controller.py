@@ -5,7 +5,9 @@ from typing import Literal
 
 import msgspec
 
+from lrpilot.server.controllers.auto import migrations
 from lrpilot.server.controllers.auto.by_kl import ByKL
+from lrpilot.server.controllers.auto.cooldown import Cooldown
 from lrpilot.server.controllers.auto.guard import Guard
 from lrpilot.server.controllers.auto.loss.by_loss import ByLoss
 from lrpilot.server.controllers.auto.motion.by_motion import ByMotion
@@ -30,8 +32,7 @@ ALIKE_SHARE = 0.02
 # Shares of the horizon over which the rate falls to zero. The short one costs a run whose
 # rate is too low a twentieth of its progress; the others suit a rate known to be high.
 SHORT_COOLDOWN = 0.1
-MOTION_COOLDOWN, LOSS_COOLDOWN = 0.6, 0.5
-OVERTIME_SHARE = 0.001
+KL_COOLDOWN, MOTION_COOLDOWN, LOSS_COOLDOWN = 0.4, 0.6, 0.35
 SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
 
 
@@ -42,6 +43,7 @@ class AutoOptions(Options, frozen=True):
 class AutoState(State):
     rate: float = 0.0  # The last one proposed, within bounds.
     guard: Guard = msgspec.field(default_factory=Guard)
+    cooldown: Cooldown = msgspec.field(default_factory=Cooldown)
     has_momentum: bool = False
     # Each is set once its signal has been seen. The first that is set steers.
     kl: ByKL | None = None
@@ -52,7 +54,8 @@ class AutoState(State):
 class Auto(Controller[AutoOptions, AutoState]):
     options_type = AutoOptions
     state_type = AutoState
-    state_version = 2  # Version 1 opens as it is: fields that it lacks have defaults.
+    state_version = migrations.STATE_VERSION
+    migrate = staticmethod(migrations.migrate)
 
     def prepare(self) -> None:
         self._start = self.setup.clamp(self.setup.rate)
@@ -89,7 +92,7 @@ class Auto(Controller[AutoOptions, AutoState]):
         if state.kl:
             proposal = state.kl.update(observation, horizon, start, self.setup)
             horizon += bool(horizon and state.kl.asks_first)
-            cooldown = state.kl.cooldown(step, horizon)
+            cooldown = KL_COOLDOWN
         elif state.motion:
             proposal = state.motion.update(observation, horizon, start, self.setup, state.guard)
             if proposal.rate > 2 * start:
@@ -107,13 +110,7 @@ class Auto(Controller[AutoOptions, AutoState]):
         if step <= GENTLE_STEPS and not (state.kl or state.motion):
             self._go_on_opening(proposal, observation, horizon)
         if horizon:
-            left = 1 - step / horizon
-            if left <= 0:
-                proposal.rate = min(proposal.rate, start) * OVERTIME_SHARE
-                proposal.reason = "horizon reached"
-            elif left < cooldown:
-                proposal.rate *= max(left / cooldown, OVERTIME_SHARE)
-                proposal.reason = "cooling down to the horizon"
+            state.cooldown.apply(proposal, step, horizon, cooldown, start)
         return proposal
 
     def _go_on_opening(self, proposal: Proposal, observation: Observation, horizon: int) -> None:

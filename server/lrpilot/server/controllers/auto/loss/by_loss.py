@@ -8,11 +8,13 @@ import math
 
 import msgspec
 
+from lrpilot.server.controllers.auto.loss.brake import Brake
 from lrpilot.server.controllers.auto.loss.dip import LENGTH, SETTLING, Dip, Verdicts
 from lrpilot.server.controllers.auto.loss.jumps import Jumps
 from lrpilot.server.controllers.auto.loss.lows import Lows
 from lrpilot.server.controllers.auto.loss.probe import Probe
 from lrpilot.server.controllers.auto.loss.series import Series
+from lrpilot.server.controllers.auto.loss.strides import Strides
 from lrpilot.server.controllers.base import Proposal, Setup
 from lrpilot.v1.service_pb2 import Observation
 
@@ -26,37 +28,34 @@ HIGH_BOOST, MAX_BOOST = 2.0, 300.0
 RAISE_UNTIL = 0.7  # A share of the horizon.
 PROBATION = 4.0  # Under this boost, a jump of the loss ends all raising.
 # Under Adam, higher rates can wreck a policy, so a run must pass the probe to go beyond the first.
-# One that starts over the second is not probed: there, the probe would upset momentum.
+# One that starts over the second is not probed: on-policy RL does not start there, but SGD does.
 PROBE_RATE, UNPROBED_RATE = 2.5e-3, 4e-3
 
 # These divide the boost, and the pace of its growth.
 RISE_BACK_OFF, SPIKE_BACK_OFF, RUIN_BACK_OFF = 2.0, 1.2, 2.5
 STRIKES = 3  # A rise that outlasts this many back-offs is not the rate's doing.
-BRAKE = 30.0  # With momentum, a mild cut does not stop a divergence that has begun.
-# One spike may be a hard batch, and is soon forgotten. A second within so many steps is not.
-SPIKE_WINDOW, QUICK_RELEASE, SLOW_RELEASE = 12, 3.0, 1.1
 
 
 class ByLoss(msgspec.Struct):
     trusted: bool = True
-    raised: bool = False
+    raised: bool = False  # The loss has fallen clearly enough to earn a raise.
     boost: float = 1.0
     growth: float = 1.0  # Of the boost, in a step.
-    pace: float = 1.0
+    pace: float = 1.0  # The share of a raise that is still allowed; 0 if the loss looks like RL's.
     credit: int = 0
-    strikes: int = 0
+    strikes: int = 0  # Blocks in a row that have risen.
     dip: Dip | None = None
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
-    brake: float = 1.0
-    release: float = SLOW_RELEASE  # The brake's growth in a step.
-    spiked_at: int = 0
+    brake: Brake = msgspec.field(default_factory=Brake)
     calm_from: int = 0  # The step at which the last spike has been paid for.
-    last: float = 0.0
+    last: float = 0.0  # A level.
     levels: Series = msgspec.field(default_factory=Series)  # Of this block, or dip.
     began: int = 0  # The step before its first.
     lows: Lows | None = None
     jumps: Jumps = msgspec.field(default_factory=Jumps)
     probe: Probe = msgspec.field(default_factory=Probe)
+    strides: Strides = msgspec.field(default_factory=Strides)
+    long_strides: bool = False  # They have stopped a raise.
 
     def distrust(self) -> None:
         self.trusted = self.raised = False
@@ -65,23 +64,18 @@ class ByLoss(msgspec.Struct):
     def update(
         self, observation: Observation, horizon: int, start: float, setup: Setup
     ) -> Proposal:
-        step, block = observation.step, max(MIN_BLOCK, horizon // BLOCKS)
+        step, block = observation.step, _block(horizon)
         if observation.loss < 0 or self.probe.has_failed():
             self.distrust()  # A negative loss is likely an actor's.
+        if observation.moved:
+            self.strides.add(observation)
         if self.trusted and observation.loss:
-            level, top = math.log(observation.loss), min(MAX_BOOST, setup.max_rate / start)
-            self._watch(level, step, block)
-            if probing := self._is_probing(start):
-                self.probe.add(level)
-                if self.dip:  # Its raise was cut short, and has earned nothing yet.
-                    self.dip, self.credit = None, CREDIT
-            elif observation.applied_rate > start * self.boost / 10:  # Else it is untested.
-                self.boost = max(1.0, min(self.boost * self.growth, top))
-            self._take(level, step, block, horizon, probing, has_room=self.boost < top)
-        rate = start * self.boost * self.brake
+            self._take(observation, horizon, start, top=min(MAX_BOOST, setup.max_rate / start))
+        rate = start * self.boost * self.brake.factor
         reason = "loss is falling: raising" if self.growth > 1 else "watching the loss"
-        if self.brake < 1:
-            self.brake, reason = min(1.0, self.brake * self.release), "loss spiked: braking"
+        if self.brake.is_on():
+            self.brake.ease()
+            reason = "loss spiked: braking"
         elif not self.trusted:
             return Proposal(start, "loss does not track progress: holding")
         if step > self.began + 2 * block:  # A test must not go on for ever if the losses stop.
@@ -97,11 +91,48 @@ class ByLoss(msgspec.Struct):
 
     def is_high(self) -> bool:
         """Whether a long cooldown suits the rate. It would starve one that is still too low."""
-        return self.raised and (self.boost > HIGH_BOOST or self.pace < 1 or self.verdicts.noisy > 0)
+        resisted = 0 < self.pace < 1 or self.verdicts.noisy > 0 or self.long_strides
+        return self.raised and (resisted or self.boost > HIGH_BOOST)
 
     def _is_probing(self, start: float) -> bool:
         due = self.raised and start <= UNPROBED_RATE and start * self.boost > PROBE_RATE
-        return due and not self.probe.has_passed()
+        # Where strides are known, they stop a policy's raise soon enough.
+        return due and not (self.probe.has_passed() or self.strides.length)
+
+    def _take(self, observation: Observation, horizon: int, start: float, top: float) -> None:
+        """Take a loss in. The boost stays within `top`."""
+        level, step, block = math.log(observation.loss), observation.step, _block(horizon)
+        self._watch(level, step, block)
+        if probing := self._is_probing(start):
+            self.probe.add(level)
+            if self.dip:  # Its raise was cut short, and has earned nothing yet.
+                self.dip, self.credit = None, CREDIT
+        elif observation.applied_rate > start * self.boost / 10:  # Else it is untested.
+            self._grow(start, top)
+        if not (density := self._gather(level, step, block)):
+            return
+        levels, self.levels, self.began = self.levels, Series(), step
+        if not probing:  # The probe only pauses a raise.
+            self.growth = 1.0
+        if self.dip and self.dip.is_down():
+            self.dip.levels = levels
+            daring = self.verdicts.daring(fresh_low=self.credit == CREDIT - 1)
+            self.growth = GROWTH ** (self.pace * daring / (density * block))
+        elif self.lows is None:
+            self.lows = Lows.starting_from(levels)
+        else:
+            self._judge(levels, self.lows, step)
+            allowed = density * horizon >= MIN_LOSSES and step < RAISE_UNTIL * horizon
+            if allowed and self.boost < top and not probing:
+                self._consider_dip(levels, start)
+
+    def _grow(self, start: float, top: float) -> None:
+        if self.growth > 1 and self._has_long_strides(start):
+            self.growth, self.long_strides = 1.0, True
+        self.boost = max(1.0, min(self.boost * self.growth, top))
+
+    def _has_long_strides(self, start: float) -> bool:
+        return start * self.boost > self.strides.top_rate()
 
     def _watch(self, level: float, step: int, block: int) -> None:
         """Act on a jump or a spike at once."""
@@ -111,18 +142,16 @@ class ByLoss(msgspec.Struct):
         if not (self.raised and lows and lows.is_spike(level, self.boost > 1)):
             return
         ruin = lows.is_ruin(level)
-        serious, self.spiked_at = ruin or step - self.spiked_at <= SPIKE_WINDOW, step
+        serious = self.brake.note_spike(step) or ruin
         if serious and step >= self.calm_from:
             self._back_off(RUIN_BACK_OFF if ruin else SPIKE_BACK_OFF)
             self.calm_from = step + block
-        elif self.brake < 1 and not doubled:
+        elif self.brake.is_on() and not doubled:
             return
-        self.brake, self.release = 1 / BRAKE, SLOW_RELEASE if serious else QUICK_RELEASE
+        self.brake.press(serious)
 
-    def _take(
-        self, level: float, step: int, block: int, horizon: int, probing: bool, has_room: bool
-    ) -> None:
-        """Add a level to the block or dip, and act if that completes it."""
+    def _gather(self, level: float, step: int, block: int) -> float | None:
+        """Add a level to the block or dip. If that completes it, return its losses per step."""
         levels, dip, steps = self.levels, self.dip, step - self.began
         size = max(MIN_BLOCK, int(block * LENGTH)) if dip and dip.is_down() else block
         settling = int(size * SETTLING) if dip else 0
@@ -131,23 +160,18 @@ class ByLoss(msgspec.Struct):
             if self.growth > 1 and self.lows and self.lows.is_rising(levels):
                 self.growth = 1.0
         if steps < size or levels.count < MIN_BLOCK * (1 - SETTLING):
+            return None
+        return levels.count / (steps - settling)
+
+    def _consider_dip(self, levels: Series, start: float) -> None:
+        ended = not (self.trusted and self.pace) or self.verdicts.are_final()
+        if ended or self.strikes or not self.credit:
             return
-        self.levels, self.began = Series(), step
-        if not probing:  # The probe only pauses a raise.
-            self.growth = 1.0
-        density = levels.count / (steps - settling)  # Losses in a step.
-        if dip and dip.is_down():
-            dip.levels = levels
-            self.growth = GROWTH ** (self.pace * self.verdicts.daring() / (density * block))
-        elif self.lows is None:
-            self.lows = Lows.starting_from(levels)
+        self.raised = True
+        if self._has_long_strides(start):
+            self.long_strides = True
         else:
-            self._judge(levels, self.lows, step)
-            wanted = self.credit and self.pace and not (self.strikes or self.verdicts.are_final())
-            allowed = density * horizon >= MIN_LOSSES and step < RAISE_UNTIL * horizon
-            if wanted and allowed and has_room and self.trusted and not probing:
-                self.credit -= 1
-                self.dip, self.raised = Dip(self.boost, levels.mean), True
+            self.dip, self.credit = Dip(self.boost, levels.mean), self.credit - 1
 
     def _judge(self, levels: Series, lows: Lows, step: int) -> None:
         dip, self.dip = self.dip, None
@@ -171,3 +195,7 @@ class ByLoss(msgspec.Struct):
         self.boost = max(1.0, self.boost / factor)
         self.growth, self.credit = 1.0, 0
         self.pace /= factor
+
+
+def _block(horizon: int) -> int:
+    return max(MIN_BLOCK, horizon // BLOCKS)

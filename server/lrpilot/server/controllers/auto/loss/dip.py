@@ -20,9 +20,10 @@ MOST_LEVELS = 40  # More would make any slight drop in a long run count.
 
 NOISY = 2.5  # A drop, in standard errors. A lesser one slows the next raise by up to DOUBT.
 DOUBT = 0.6
-MEMORY = 0.5  # The share of a drop that counts towards the next.
 FINAL = 2  # Noisy dips that end the raising.
-FIRST_DARING = 0.3  # Until a dip has been judged, the start rate may well be right.
+# The share of a full raise that is risked on weak grounds: before any dip has been judged, as the
+# start rate may well be right, and on a plateau, whose end can turn a network unstable.
+TIMID = 0.3
 
 
 class Dip(msgspec.Struct):
@@ -51,20 +52,22 @@ class Dip(msgspec.Struct):
 class Verdicts(msgspec.Struct):
     """What the dips so far have shown."""
 
-    drop: float | None = None
+    drop: float | None = None  # Summed, so that slight ones add up.
     noisy: int = 0
 
     def add(self, drop: float) -> bool:
         """True if the rate under test was high enough."""
-        self.drop = max(drop + MEMORY * min(self.drop or 0.0, NOISY), 0.0)
+        self.drop = max(drop + min(self.drop or 0.0, NOISY), 0.0)
         self.noisy += self.drop > NOISY
         return self.drop > NOISY
 
-    def daring(self) -> float:
+    def daring(self, fresh_low: bool) -> float:
         """The share of a full raise to make next."""
         if self.drop is None:
-            return FIRST_DARING
-        return 0.0 if self.drop > NOISY else 1 - DOUBT * self.drop / NOISY
+            return TIMID
+        if self.drop > NOISY:
+            return 0.0
+        return (1 - DOUBT * self.drop / NOISY) * (1.0 if fresh_low else TIMID)
 
     def are_final(self) -> bool:
         return self.noisy >= FINAL

@@ -1,15 +1,18 @@
-"""Tests whether a loss is an on-policy RL one, by dipping the rate for a few steps at a time.
+"""Tests whether a loss is an on-policy RL one, by all but skipping half of the steps.
 
-Such a loss is that of a critic chasing fresh experience, so it goes up whenever the rate dips. The
-loss of a fixed problem does not. This is a sequential probability ratio test between the two.
+Such a loss is taken after many updates on one rollout, so it is higher in a skipped step. A
+supervised loss is taken before its update, and cannot depend on that step's rate. This is a
+sequential probability ratio test between the two.
 """
 
 import msgspec
 
 from lrpilot.server.controllers.auto.loss.series import Series
 
-CYCLE = 20  # Losses. The dip is the middle half, so a steady trend cancels.
-DIP = 0.1
+# A dot is a skipped step. A steady trend cancels, as does the effect of the six steps before.
+PATTERN = "##.#.....#.##.###.###..."
+CYCLE = len(PATTERN)
+SKIP = 0.03  # A factor on the rate.
 EFFECT = 0.5  # The rise looked for, in standard deviations of one loss.
 OUTLIER = 2.0  # The most that one cycle may show.
 VERDICT = 6.0  # Log odds.
@@ -17,12 +20,12 @@ VERDICT = 6.0  # Log odds.
 
 class Probe(msgspec.Struct):
     losses: Series = msgspec.field(default_factory=Series)
-    rise: float = 0.0  # In this cycle: Σ of the losses in the dip, less the others.
+    rise: float = 0.0  # In this cycle: Σ of the losses of skipped steps, less the others.
     odds: float = 0.0
 
     def factor(self) -> float:
         """On the rate, for the next step."""
-        return DIP if CYCLE / 4 <= self.losses.count % CYCLE < CYCLE * 3 / 4 else 1.0
+        return SKIP if PATTERN[self.losses.count % CYCLE] == "." else 1.0
 
     def add(self, level: float) -> None:
         self.rise += level if self.factor() < 1 else -level
