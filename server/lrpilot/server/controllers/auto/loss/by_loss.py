@@ -12,6 +12,7 @@ from lrpilot.server.controllers.auto.loss.brake import Brake
 from lrpilot.server.controllers.auto.loss.dip import LENGTH, SETTLING, Dip, Verdicts
 from lrpilot.server.controllers.auto.loss.jumps import Jumps
 from lrpilot.server.controllers.auto.loss.lows import Lows
+from lrpilot.server.controllers.auto.loss.notches import Notches
 from lrpilot.server.controllers.auto.loss.probe import Probe
 from lrpilot.server.controllers.auto.loss.series import Series
 from lrpilot.server.controllers.auto.loss.strides import Strides
@@ -26,7 +27,7 @@ GROWTH = 2.5  # Over the block after a dip, step by step, so that instability se
 CREDIT = 2  # Dips that a new low pays for.
 HIGH_BOOST, MAX_BOOST = 2.0, 300.0
 RAISE_UNTIL = 0.7  # A share of the horizon.
-PROBATION = 4.0  # Under this boost, a jump of the loss ends all raising.
+PROBATION = 4.0  # Under this boost, jumps or notches in the loss end all raising.
 # Under Adam, higher rates can wreck a policy, so a run must pass the probe to go beyond the first.
 # One that starts over the second is not probed: on-policy RL does not start there, but SGD does.
 PROBE_RATE, UNPROBED_RATE = 2.5e-3, 4e-3
@@ -53,6 +54,7 @@ class ByLoss(msgspec.Struct):
     began: int = 0  # The step before its first.
     lows: Lows | None = None
     jumps: Jumps = msgspec.field(default_factory=Jumps)
+    notches: Notches = msgspec.field(default_factory=Notches)
     probe: Probe = msgspec.field(default_factory=Probe)
     strides: Strides = msgspec.field(default_factory=Strides)
     long_strides: bool = False  # They have stopped a raise.
@@ -135,9 +137,10 @@ class ByLoss(msgspec.Struct):
         return start * self.boost > self.strides.top_rate()
 
     def _watch(self, level: float, step: int, block: int) -> None:
-        """Act on a jump or a spike at once."""
+        """Act at once on a sign of RL, or on a spike."""
         lows, doubled, self.last = self.lows, level > self.last + math.log(2), level
-        if self.pace and self.boost < PROBATION and self.jumps.add(level):
+        on_probation = self.pace and self.boost < PROBATION
+        if on_probation and (self.jumps.add(level) or self.notches.add(level)):
             self.pace, self.growth, self.dip = 0.0, 1.0, None
         if not (self.raised and lows and lows.is_spike(level, self.boost > 1)):
             return
