@@ -5,6 +5,7 @@ import pytest
 
 import lrpilot
 from lrpilot.server.controllers.auto.loss.dip import Verdicts
+from lrpilot.server.controllers.auto.loss.notches import Notches
 
 STEPS = 2000
 SCALES = np.logspace(0, -1, 20)  # Of the inputs. Batches of 8 are stable up to a rate near 1.
@@ -137,6 +138,11 @@ def test_slight_drops_in_the_dips_add_up():
     assert [verdicts.add(drop) for drop in (1.0, -2.0, 1.0, 1.0, 1.0)] == [False] * 4 + [True]
 
 
+def test_one_noisy_dip_is_not_confirmed_by_a_chance_drop():
+    verdicts = Verdicts()
+    assert [verdicts.add(drop) for drop in (9.0, 1.0)] == [True, False]
+
+
 def striding(stride, start=0.01, every=1, scale=1.0):
     """The rates of a run whose steps move its parameters by `stride` of their size, at `start`."""
     run, angle, rates = lrpilot.start(rate=start, horizon=STEPS), 0.0, []
@@ -232,6 +238,19 @@ def test_a_loss_that_jumps_with_each_rollout_is_not_followed_down():
     run = lrpilot.start(rate=3e-4, horizon=8000)
     losses = [0.999**t * (1.3 - t % 320 / 1000) * noise[t] for t in range(8000)]
     assert max(run.step(loss=loss) for loss in losses) == 3e-4
+
+
+@pytest.mark.parametrize(("ends", "raised"), [(0.7, False), (1.3, True)])
+def test_a_loss_that_drops_for_single_steps_is_not_followed_down(ends, raised):
+    """As a critic's, while every episode runs into its time limit. Hard batches stick up."""
+    found = boosts(lambda t, _: falling(t) * (1 if t % 4 else ends), noise=0.01)
+    assert max(found) > 10 if raised else set(found) == {1}
+
+
+@pytest.mark.parametrize("batch", [2, 32])
+def test_the_skewed_loss_of_a_small_batch_is_not_taken_for_that(batch):
+    streams = np.log(np.random.default_rng(0).chisquare(batch, (500, 100)))
+    assert sum(any(map(Notches().add, levels)) for levels in streams) <= 5
 
 
 def test_a_run_that_looks_like_rl_after_a_first_dip_gets_no_long_cooldown():

@@ -169,20 +169,21 @@ def test_descent_with_little_noise_is_not_driven_over_its_edge_of_stability(upda
 
 
 @pytest.mark.parametrize("start", [0.04, 0.4])
-@pytest.mark.parametrize("condition", [1e3, 1e5])
-def test_flat_directions_that_still_drift_put_off_the_decay(start, condition):
+@pytest.mark.parametrize("condition", [1e3, 1e4, 1e5])
+@pytest.mark.parametrize("seed", range(3))
+def test_flat_directions_that_still_drift_put_off_the_decay(start, condition, seed):
     """In least squares, the stiff directions settle at once and make nearly all the noise."""
     scales = np.geomspace(1, condition**-0.5, 20)
 
     def excess_loss(controller):
-        rng, theta = np.random.default_rng(0), np.zeros(20)
+        rng, theta = np.random.default_rng(seed), np.zeros(20)
         run = lrpilot.start(rate=start, horizon=4000, controller=controller)
         for x in rng.normal(size=(4000, 8, 20)) * scales:
             theta += run.rate * (x @ (1 / scales - theta) + rng.normal(0, 0.3, 8)) @ x / 8
             run.step(params=theta)
         return np.sum((theta * scales - 1) ** 2)
 
-    assert excess_loss("auto") < 1.3 * excess_loss("constant")
+    assert excess_loss("auto") < 1.15 * excess_loss("constant")
 
 
 def test_a_trainer_whose_anchor_is_ahead_after_an_upgrade_is_given_a_newer_one(shared_server):

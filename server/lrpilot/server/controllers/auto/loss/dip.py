@@ -20,6 +20,7 @@ MOST_LEVELS = 40  # More would make any slight drop in a long run count.
 
 NOISY = 2.5  # A drop, in standard errors. A lesser one slows the next raise by up to DOUBT.
 DOUBT = 0.6
+AFTER_NOISY = 1.25  # What a noisy dip hands on. More would let chance confirm it.
 FINAL = 2  # Noisy dips that end the raising.
 # The share of a full raise that is risked on weak grounds: before any dip has been judged, as the
 # start rate may well be right, and on a plateau, whose end can turn a network unstable.
@@ -57,7 +58,8 @@ class Verdicts(msgspec.Struct):
 
     def add(self, drop: float) -> bool:
         """True if the rate under test was high enough."""
-        self.drop = max(drop + min(self.drop or 0.0, NOISY), 0.0)
+        earlier = self.drop or 0.0
+        self.drop = max(drop + (AFTER_NOISY if earlier > NOISY else earlier), 0.0)
         self.noisy += self.drop > NOISY
         return self.drop > NOISY
 

@@ -18,6 +18,9 @@ DRIFTING_DIRECTLY, DIRECT = 1.3, 0.45  # A long stretch this direct needs only t
 UNSETTLED = 0.3  # In a long stretch of a learner that is held.
 # Settled: drift at this R, kept up for the whole run, would still be lost in the run's noise.
 SETTLED = 2.0
+# Near the start rate, a decay that begins too soon ends behind holding it. There, an R that has
+# levelled off must be lower by this factor.
+LEVELLED = 0.45
 
 SHORT, LONG = 2 * FIRST_CHECK, 32  # Moves.
 STEP, SMALL_STEP, BIG_STEP = 2.0, 1.5, 16.0  # Factors on the rate.
@@ -66,7 +69,7 @@ class Search(msgspec.Struct):
             return False
         elif free and stretch.drifts(DRIFTING_DIRECTLY if _is_direct(stretch) else DRIFTING):
             wanted = self.peak * self._raise(stretch)
-        elif factor := self._weigh_resistance(stretch, step, span, applied):
+        elif factor := self._weigh_resistance(stretch, step, span, applied, start):
             wanted = self.peak * factor
         else:
             return False
@@ -100,7 +103,7 @@ class Search(msgspec.Struct):
         return STEP
 
     def _weigh_resistance(
-        self, stretch: Stretch, step: int, span: int, applied: float
+        self, stretch: Stretch, step: int, span: int, applied: float, start: float
     ) -> float | None:
         """The factor on the rate, or None if there is no verdict yet."""
         ratio, steps = stretch.ratio, step - stretch.began
@@ -113,6 +116,8 @@ class Search(msgspec.Struct):
             self._remember(memory, min(samples / min(self.held, MEMORY_SAMPLES), 1.0))
             return min(max(self.lag / MIN_LAG, 1 / STEP), 1.0) if self.held >= LIKELY else 1.0
         calm = min(SETTLED * steps / span * max(self.lag / SLOW_LAG, 1), HELD)
+        if start / STEP < self.peak < start * STEP and stretch.has_levelled():
+            calm *= LEVELLED
         if found and ratio < calm and not self.pace.has_grown():
             self._remember(memory, SETTLED_WEIGHT)
             self.settled = True

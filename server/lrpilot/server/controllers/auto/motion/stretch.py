@@ -22,6 +22,7 @@ class Stretch(msgspec.Struct):
     anchor: int
     began: int  # The step before its first move.
     ratio: float = 1.0  # R at the latest check, of this stretch or an earlier one.
+    earlier: tuple[float, float] = (1.0, 1.0)  # R at the two checks before that, oldest first.
     lowest: float = math.inf  # Of R, at this stretch's checks.
     directness: float = 0.0  # D / Σs. Unlike R, it is high if a few rare moves all go one way.
     top_speed: float = 0.0  # A speed is a move for each unit of rate.
@@ -58,6 +59,7 @@ class Stretch(msgspec.Struct):
         self.distances += distance * distance
         if moves < self.next_check:
             return False
+        self.earlier = (self.earlier[1], self.ratio)
         # Squares can overflow or vanish. R = 1 is evidence of nothing.
         self.ratio = min(self.distances / self.paths, moves) if 0 < self.paths < 1e300 else 1.0
         self.lowest = min(self.lowest, self.ratio)
@@ -70,6 +72,10 @@ class Stretch(msgspec.Struct):
 
     def is_line(self) -> bool:
         return self.ratio > LINE * self.moves
+
+    def has_levelled(self) -> bool:
+        """At rest, R falls fourfold in two checks. Ever slower directions can keep it up."""
+        return self.ratio > self.earlier[0] / 2
 
     def drifts(self, level: float) -> bool:
         """Whether R is over `level`, and not merely through momentum."""
