@@ -127,10 +127,9 @@ def test_a_fall_that_levels_off_does_not_pass_for_the_rates_noise():
     assert max(found) > 100
 
 
-def test_a_raise_on_a_plateau_is_timid_and_is_taken_back_if_it_earns_no_new_low():
+def test_a_raise_that_earns_no_new_low_is_taken_back():
     found = boosts(lambda t, _: falling(min(t, 300)), noise=0)
-    assert found[-1] > 1
-    assert 1.05 < max(found) / found[-1] < 1.35
+    assert 1 < found[-1] < max(found) / 1.3
 
 
 def test_slight_drops_in_the_dips_add_up():

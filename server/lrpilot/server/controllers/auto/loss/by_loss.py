@@ -118,8 +118,7 @@ class ByLoss(msgspec.Struct):
             self.growth = 1.0
         if self.dip and self.dip.is_down():
             self.dip.levels = levels
-            daring = self.verdicts.daring(fresh_low=self.credit == CREDIT - 1)
-            self.growth = GROWTH ** (self.pace * daring / (density * block))
+            self.growth = GROWTH ** (self.pace * self.verdicts.daring() / (density * block))
         elif self.lows is None:
             self.lows = Lows.starting_from(levels)
         else:

@@ -22,9 +22,7 @@ NOISY = 2.5  # A drop, in standard errors. A lesser one slows the next raise by 
 DOUBT = 0.6
 AFTER_NOISY = 1.25  # What a noisy dip hands on. More would let chance confirm it.
 FINAL = 2  # Noisy dips that end the raising.
-# The share of a full raise that is risked on weak grounds: before any dip has been judged, as the
-# start rate may well be right, and on a plateau, whose end can turn a network unstable.
-TIMID = 0.3
+FIRST_DARING = 0.3  # Until a dip has been judged, the start rate may well be right.
 
 
 class Dip(msgspec.Struct):
@@ -63,13 +61,11 @@ class Verdicts(msgspec.Struct):
         self.noisy += self.drop > NOISY
         return self.drop > NOISY
 
-    def daring(self, fresh_low: bool) -> float:
+    def daring(self) -> float:
         """The share of a full raise to make next."""
         if self.drop is None:
-            return TIMID
-        if self.drop > NOISY:
-            return 0.0
-        return (1 - DOUBT * self.drop / NOISY) * (1.0 if fresh_low else TIMID)
+            return FIRST_DARING
+        return 0.0 if self.drop > NOISY else 1 - DOUBT * self.drop / NOISY
 
     def are_final(self) -> bool:
         return self.noisy >= FINAL
