@@ -9,13 +9,14 @@ from pathlib import Path
 
 import click
 
-from benchmarks.auto import control, least_squares, networks, plot, td
+from benchmarks.auto import control, harm, least_squares, networks, plot, td
 from benchmarks.auto.jobs import Jobs
 from lrpilot.cli import sim_options
 
 STUDIES = {
     "td": td,
     "networks": networks,
+    "harm": harm,
     "least-squares": least_squares,
     "control": control,
     "plot": plot,

@@ -1,6 +1,7 @@
 """RL control, where no signal measures progress: does `auto` do worse than the start rate held?"""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from benchmarks.auto.jobs import Jobs, auto_version, markdown
 from benchmarks.auto.mlp import Network, adam
 from lrpilot.sim.intervals import mean_interval
 
-SEEDS = range(2000, 2010)
+SEEDS = range(2000, 2040)
 GAMMA = 0.99
 FINAL_SHARE = 0.1  # A run's score is the mean return of this last share of its episodes.
 Env = gymnasium.Env[Any, Any]
@@ -82,7 +83,9 @@ def dqn(env: Env, run: lrpilot.Run, steps: int, rng: np.random.Generator) -> lis
     return returns
 
 
-def ppo(env: Env, run: lrpilot.Run, steps: int, rng: np.random.Generator) -> list[float]:
+def ppo(
+    env: Env, run: lrpilot.Run, steps: int, rng: np.random.Generator, with_params: bool = False
+) -> list[float]:
     """Stable-Baselines3's, with rollouts of 128 steps and the loss that it logs for each."""
     import torch
     from stable_baselines3 import PPO
@@ -96,7 +99,8 @@ def ppo(env: Env, run: lrpilot.Run, steps: int, rng: np.random.Generator) -> lis
     model.set_logger(Logger(None, []))
     for _ in range(steps):
         model.learn(model.n_steps, reset_num_timesteps=False)
-        run.step(loss=model.logger.name_to_value["train/loss"])
+        params = model.policy.parameters() if with_params else None
+        run.step(loss=model.logger.name_to_value["train/loss"], params=params)
     return list(recorded.return_queue)
 
 
@@ -114,6 +118,9 @@ CASES = {
     "Q-learning, Taxi, `params`": Case(q_learning, "Taxi-v4", 1000, (0.1, 0.7)),
     "DQN, CartPole, `params` and `loss`": Case(dqn, "CartPole-v1", 10_000, (2e-4, 2e-3)),
     "PPO, Acrobot, `loss` once a rollout": Case(ppo, "Acrobot-v1", 1000, (3e-4,), 500, SEEDS[:6]),
+    "PPO, Acrobot, `params` too": Case(
+        partial(ppo, with_params=True), "Acrobot-v1", 1000, (3e-4,), 500, SEEDS[:6]
+    ),
 }
 
 

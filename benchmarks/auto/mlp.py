@@ -11,9 +11,11 @@ Optimizer = Callable[[float], None]  # Takes one step at the rate given.
 
 
 class Network:
-    """ReLU layers, initialised as PyTorch does, with all parameters in one vector."""
+    """ReLU or tanh layers, initialised as PyTorch does, with all parameters in one vector."""
 
-    def __init__(self, sizes: tuple[int, ...], rng: np.random.Generator) -> None:
+    def __init__(
+        self, sizes: tuple[int, ...], rng: np.random.Generator, tanh: bool = False
+    ) -> None:
         shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(sizes)]
         parts = [rng.uniform(-1, 1, rows * columns) / (rows - 1) ** 0.5 for rows, columns in shapes]
         self.params = np.concatenate(parts, dtype=np.float32)
@@ -23,12 +25,15 @@ class Network:
         self._layers = list(map(np.reshape, np.split(self.params, ends), shapes))
         self._slopes = list(map(np.reshape, np.split(self.gradient, ends), shapes))
         self._inputs: list[Array] = []
+        self._tanh = tanh
 
     def __call__(self, x: Array) -> Array:
         self._inputs = []
         for layer in self._layers:
-            self._inputs.append(np.maximum(x, 0) if self._inputs else x)
-            x = self._inputs[-1] @ layer[:-1] + layer[-1]
+            if self._inputs:
+                x = np.tanh(x) if self._tanh else np.maximum(x, 0)
+            self._inputs.append(x)
+            x = x @ layer[:-1] + layer[-1]
         return x
 
     def backward(self, error: Array) -> None:
@@ -37,7 +42,7 @@ class Network:
             x, slope = self._inputs[depth], self._slopes[depth]
             slope[:-1], slope[-1] = x.T @ error, error.sum(axis=0)
             if depth:
-                error = error @ self._layers[depth][:-1].T * (x > 0)
+                error = error @ self._layers[depth][:-1].T * (1 - x * x if self._tanh else x > 0)
 
 
 def sgd(network: Network, momentum: float = 0.0) -> Optimizer:

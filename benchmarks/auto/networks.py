@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -10,39 +10,48 @@ import numpy as np
 import lrpilot
 from benchmarks.auto.jobs import Jobs, auto_version, markdown, ratios, typical
 from benchmarks.auto.mlp import OPTIMIZERS, Array, Network
-from benchmarks.auto.problems import PROBLEMS
+from benchmarks.auto.problems import PROBLEMS, Problem
 from lrpilot.sim.td.task import Floats
 
-UPDATES, BATCH, TEST_SIZE = 3000, 32, 5000
+UPDATES, TEST_SIZE = 3000, 5000
 SWEEP_SEEDS, REPORT_SEEDS = range(1000, 1002), range(2000, 2006)
 SWEPT = {"Adam": 0.2, "SGD": 2.0, "momentum": 0.5}  # The top of each sweep, which then halves.
 SWEEP_LENGTH = 9
 STARTS = (0.01, 0.1, 1.0)  # Shares of the best rate.
 # A rule is a controller and the signals that it is sent.
 CONSTANT, LINEAR = ("constant", ()), ("linear", ())
-AUTO = {"`loss`": ("auto", ("loss",)), "`params`": ("auto", ("params",))}
+AUTO = {
+    "`loss`": ("auto", ("loss",)),
+    "both": ("auto", ("loss", "params")),
+    "`params`": ("auto", ("params",)),
+}
 Rule = tuple[str, tuple[str, ...]]
 
 
-@cache
-def _data(name: str) -> tuple[Array, Array, Array, Array]:
-    problem, rng = PROBLEMS[name], np.random.default_rng(0)
-    inputs, targets = problem.draw(rng, UPDATES * BATCH)
+@lru_cache(len(PROBLEMS))
+def _data(problem: Problem) -> tuple[Array, Array, Array, Array]:
+    rng = np.random.default_rng(0)
+    inputs, targets = problem.draw(rng, problem.examples or UPDATES * problem.batch)
     targets += rng.normal(0, problem.noise, targets.shape)
     x, y, test_x, test_y = map(np.float32, (inputs, targets, *problem.draw(rng, TEST_SIZE)))
     return x, y, test_x, test_y
 
 
-@np.errstate(all="ignore")
 def train(name: str, optimizer: str, rule: Rule, rate: float, seed: int, version: str) -> float:
+    return fit(PROBLEMS[name], optimizer, rule, rate, seed)
+
+
+@np.errstate(all="ignore")
+def fit(problem: Problem, optimizer: str, rule: Rule, rate: float, seed: int) -> float:
     """The final loss on fresh data."""
-    problem, rng = PROBLEMS[name], np.random.default_rng(seed)
-    x, y, test_x, test_y = _data(name)
-    network = Network((x.shape[1], problem.width, problem.width, y.shape[1]), rng)
+    rng = np.random.default_rng(seed)
+    x, y, test_x, test_y = _data(problem)
+    network = Network((x.shape[1], *[problem.width] * problem.depth, y.shape[1]), rng, problem.tanh)
+    picks = rng.permutation(UPDATES * problem.batch) % len(x)
     step = OPTIMIZERS[optimizer](network)
     controller, signals = rule
     with lrpilot.start(rate=rate, controller=controller, horizon=UPDATES) as run:
-        for batch in rng.permutation(len(x)).reshape(UPDATES, BATCH):
+        for batch in picks.reshape(UPDATES, -1):
             loss, slope = problem.loss(network(x[batch]), y[batch])
             if not math.isfinite(loss):
                 return math.inf

@@ -28,6 +28,10 @@ class Problem:
     loss: Loss
     width: int
     noise: float = 0.0  # On the training targets only.
+    depth: int = 2  # Hidden layers.
+    tanh: bool = False  # In place of ReLU.
+    batch: int = 32
+    examples: int | None = None  # To train on, again and again. None: each is fresh.
 
 
 def _friedman(rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
