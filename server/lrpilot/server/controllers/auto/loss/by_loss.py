@@ -69,7 +69,7 @@ class ByLoss(msgspec.Struct):
         step, block = observation.step, _block(horizon)
         if observation.loss < 0 or self.probe.has_failed():
             self.distrust()  # A negative loss is likely an actor's.
-        if observation.moved:
+        if self.trusted and observation.moved:
             self.strides.add(observation)
         if self.trusted and observation.loss:
             self._take(observation, horizon, start, top=min(MAX_BOOST, setup.max_rate / start))
