@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks.auto.jobs import Jobs, auto_version, markdown, typical
-from benchmarks.auto.networks import AUTO, CONSTANT, LINEAR, SWEPT, Rule, fit
+from benchmarks.auto.jobs import Jobs, markdown, typical
+from benchmarks.auto.networks import AUTO, CONSTANT, LINEAR, SWEPT, Rule, fit, version_of
 from benchmarks.auto.random_problems import random_problem
 from lrpilot.sim.td.task import Floats
 
@@ -13,7 +13,7 @@ from lrpilot.sim.td.task import Floats
 GROUPS = {None: range(60), 400: range(60, 75)}
 SWEEP_SEED, SEEDS = 1000, range(2000, 2003)
 SWEEP_LENGTH = 10
-STARTS = (0.1, 0.3, 1.0)  # Shares of the best linear decay's rate. Lower ones only gain.
+STARTS = (0.1, 0.3, 1.0)  # Shares of the best linear decay's rate.
 # A rule and a factor on its start. The first shows how far any small change scatters the results.
 ARMS = {
     "Holding a rate 10% higher": (CONSTANT, 1.1),
@@ -46,7 +46,7 @@ def _best_rates(jobs: Jobs, examples: int | None) -> Floats:
 
 def _errors(jobs: Jobs, examples: int | None, rule: Rule, best: Floats) -> Floats:
     """[seed, case], where a case is a problem and a start."""
-    version = auto_version() if rule[0] == "auto" else ""
+    version = version_of(rule)
     cases = list(product(zip(GROUPS[examples], best.tolist(), strict=True), STARTS))
     runs = [
         (number, examples, rule, rate * share, seed, version)

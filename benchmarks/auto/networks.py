@@ -63,10 +63,15 @@ def fit(problem: Problem, optimizer: str, rule: Rule, rate: float, seed: int) ->
     return error if math.isfinite(error) else math.inf
 
 
+def version_of(rule: Rule) -> str:
+    """Only `auto`'s kept results go stale."""
+    return auto_version() if rule[0] == "auto" else ""
+
+
 def errors(
     jobs: Jobs, name: str, optimizer: str, rule: Rule, rates: list[float], seeds: range
 ) -> Floats:
-    version = auto_version() if rule[0] == "auto" else ""
+    version = version_of(rule)
     runs = [(name, optimizer, rule, rate, seed, version) for seed, rate in product(seeds, rates)]
     return np.reshape(jobs.map(train, runs), (len(seeds), len(rates)))
 
