@@ -15,7 +15,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	@# The linter finds all five source folders only once lrpilot has been imported.
+	@# The linter finds all six source folders only once lrpilot has been imported.
 	$(BIN)/python -c 'import lrpilot, importlinter.cli as linter; linter.lint_imports_command()'
 
 bench: $(VENV)/.bench

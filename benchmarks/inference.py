@@ -16,7 +16,7 @@ import numpy as np
 
 from lrpilot.admin import Admin
 from lrpilot.cli.common import service
-from lrpilot.server.meta import dataset, fitting, training
+from lrpilot.core.meta import dataset, fitting, training
 from lrpilot.sim.parallel import Workers
 from lrpilot.sim.pg.experiment import train_all
 from lrpilot.sim.pg.served import Explorer

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from lrpilot.server.controllers import CONTROLLERS
+from lrpilot.core.controllers import CONTROLLERS
 from tests.support import ROOT, library, program
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -16,8 +16,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+from lrpilot.core.controllers.auto import on_policy
 from lrpilot.integrations.sb3 import PilotCallback
-from lrpilot.server.controllers.auto import by_kl
 
 ROLLOUT = 2048
 FINAL_SHARE = 0.1  # A run's score is the mean return of the episodes that end in this last part.
@@ -40,7 +40,7 @@ class Trial:
         """Results of `auto` go stale when its rule for KL changes."""
         version = ""
         if self.controller == "auto":
-            version = "_" + hashlib.sha256(inspect.getsource(by_kl).encode()).hexdigest()[:8]
+            version = "_" + hashlib.sha256(inspect.getsource(on_policy).encode()).hexdigest()[:8]
         return cache / f"{'_'.join(map(str, astuple(self)))}{version}.json"
 
 

@@ -2,11 +2,11 @@
 
 import pkgutil
 
-# The wire, server, simulator and command line live in sibling folders of a checkout.
+# The wire, core, server, simulator and command line live in sibling folders of a checkout.
 __path__[:] = pkgutil.extend_path(__path__, __name__)
 
 from lrpilot.batch import step_many
-from lrpilot.errors import (
+from lrpilot.core.errors import (
     BatchError,
     CheckpointError,
     InvalidInputError,

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from lrpilot.errors import NOT_FOUND, ServiceError
+from lrpilot.core.errors import NotFoundError
 from lrpilot.remote.channel import Channel
 from lrpilot.remote.endpoint import Endpoint, find_endpoint
 from lrpilot.v1 import service_pb2 as pb
@@ -99,9 +99,7 @@ class Admin:
         while run.parent_id and run.parent_id not in last_steps:  # Clients choose the ids.
             try:
                 parent = self.find(run.parent_id)
-            except ServiceError as error:
-                if error.code != NOT_FOUND:
-                    raise
+            except NotFoundError:
                 break
             if parent.run_id != run.parent_id:  # A name or a prefix matched.
                 break

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
-from lrpilot.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.link import OnOutage, Route
 from lrpilot.remote.endpoint import Endpoint, find_endpoint
 from lrpilot.v1.limits import MAX_STEP
 from lrpilot.v1.service_pb2 import RunSpec
 from lrpilot.values import scalar
 
+Learner = Literal["linear", "supervised", "on-policy", "off-policy", "unknown", "network"]
+UNDECLARED = ("unknown", "network")
 DEFAULT_TIMEOUT = 1.25  # With the switch to the local engine, an outage then costs under 2 s.
 
 
@@ -40,6 +42,30 @@ def make_spec(
         max_rate=None if max_rate is None else scalar(max_rate, "max_rate"),
         average=bool(average),
     )
+
+
+def declare(spec: RunSpec, learner: Learner | None, *, may_be_linear: bool) -> None:
+    """Put the learner among `auto`'s options. Other controllers have no use for it."""
+    if learner not in (None, *get_args(Learner)):
+        raise InvalidInputError(f"learner must be one of {get_args(Learner)}, not {learner!r:.60}")
+    if spec.controller not in ("", "auto"):
+        return
+    option = spec.options.get("learner")
+    if learner and option not in (None, learner):
+        raise InvalidInputError(f"learner is {learner!r}, but options says {option[:60]!r}")
+    if declared := learner or option or (not may_be_linear and "network"):
+        spec.options["learner"] = declared
+
+
+def amend(saved: RunSpec, asked: RunSpec) -> None:
+    """A resumed run takes the bounds and averaging asked for now, and a learner if it had none."""
+    for bound in ("min_rate", "max_rate"):
+        if asked.HasField(bound):
+            setattr(saved, bound, getattr(asked, bound))
+    saved.average |= asked.average
+    was, now = saved.options.get("learner"), asked.options.get("learner")
+    if was in UNDECLARED and now and now not in UNDECLARED:
+        saved.options["learner"] = now
 
 
 def horizon_steps(horizon: int | None) -> int:

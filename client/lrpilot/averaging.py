@@ -24,7 +24,8 @@ class Average(msgspec.Struct):
         if self.count and settled_since and settled_since == self.settled_since:
             self.count += 1
             mean = np.frombuffer(self.mean, "<f8")
-            values -= mean
+            masked = np.isinf(mean)
+            np.subtract(values, mean, out=values, where=~masked)
             values /= self.count
             mean += values
         else:

@@ -1,19 +1,18 @@
 """Stepping many runs in one message."""
 
-import inspect
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from lrpilot.errors import BatchError, InvalidInputError, LrpilotError, UnavailableError
+from lrpilot.core.errors import BatchError, InvalidInputError, LrpilotError, UnavailableError
 from lrpilot.link import Route
+from lrpilot.observer import KEYWORDS
 from lrpilot.run import Run
 from lrpilot.tracking import Tracker
 from lrpilot.v1.limits import MAX_BATCH, MAX_MESSAGE_BYTES
 from lrpilot.v1.service_pb2 import Decision, Observation, StepSizeRequest, StepSizeResponse
 
-SIGNALS = tuple(inspect.signature(Run.step).parameters)[1:]  # params comes first.
 Member = tuple[int, Run, Observation]  # With its index in the batch.
 
 
@@ -44,18 +43,19 @@ def step_many(runs: Sequence[Run], **signals: Any) -> list[float]:
             lock.release()
 
 
-def _rows(count: int, signals: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+def _rows(count: int, signals: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for name, values in signals.items():
-        if name not in SIGNALS:
-            raise InvalidInputError(f"unknown signal {name!r}; choose from {', '.join(SIGNALS)}")
+        if name not in KEYWORDS:
+            raise InvalidInputError(f"unknown signal {name!r}; choose from {', '.join(KEYWORDS)}")
         if values is not None and (not hasattr(values, "__len__") or len(values) != count):
             raise InvalidInputError(f"{name} must have one value for each of the {count} runs")
-    columns = [signals.get(name) for name in SIGNALS]
-    return zip(*(itertools.repeat(None) if c is None else c for c in columns), strict=False)
+    given = {name: values for name, values in signals.items() if values is not None}
+    rows = zip(*given.values(), strict=True) if given else itertools.repeat(())
+    return (dict(zip(given, row, strict=True)) for row in rows)
 
 
 def _observe(
-    runs: Sequence[Run], rows: Iterator[tuple[Any, ...]], failures: dict[int, LrpilotError]
+    runs: Sequence[Run], rows: Iterator[dict[str, Any]], failures: dict[int, LrpilotError]
 ) -> dict[Route | None, tuple[StepSizeRequest, list[Member]]]:
     """A request for each route that is up, and one for the runs that decide here."""
     messages: dict[Route | None, tuple[StepSizeRequest, list[Member]]] = defaultdict(
@@ -66,13 +66,13 @@ def _observe(
         request, members = messages[run._link.route if run._link.online else None]
         observation = request.observations.add()
         try:
-            run._observe(observation, row)
+            has_params = run._observe(observation, row)
         except LrpilotError as error:
             del request.observations[-1]
             failures[index] = error
             continue
         members.append((index, run, observation))
-        if row[0] is not None:
+        if has_params:
             with_params.append((run._observer.tracker, observation))
     Tracker.measure_together(with_params)
     return messages

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from lrpilot.averaging import Average
-from lrpilot.errors import CheckpointError
+from lrpilot.core.errors import CheckpointError
 from lrpilot.tracking import TrackerState
 
 FORMAT_VERSION = 1

@@ -6,8 +6,8 @@ import os
 import time
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
-from lrpilot import errors
-from lrpilot.errors import InvalidInputError, LrpilotError, ServiceError, UnavailableError
+from lrpilot.core import errors
+from lrpilot.core.errors import InvalidInputError, LrpilotError, ServiceError, UnavailableError
 from lrpilot.journal import Journal
 from lrpilot.v1 import service_pb2 as pb
 
@@ -145,7 +145,7 @@ class Link:
         decision = pb.StepSizeResponse.FromString(channel.exchange(request, timeout)).decisions[0]
         if decision.rate:
             return decision
-        if decision.error.code in (errors.NOT_FOUND, errors.OUT_OF_RANGE):
+        if decision.error.code in (errors.NotFoundError.code, errors.BehindError.code):
             self._reopen(channel, deadline - time.monotonic())
             response = channel.exchange(request, deadline - time.monotonic())
             decision = pb.StepSizeResponse.FromString(response).decisions[0]
@@ -157,7 +157,7 @@ class Link:
         try:
             channel.call("OpenRun", self.journal.open_request(with_backlog=True), timeout)
         except InvalidInputError as error:  # The fault is not in the trainer's observation.
-            raise ServiceError(str(error), errors.INVALID_ARGUMENT) from None
+            raise ServiceError(str(error), error.code) from None
 
     def _close_remotely(self, channel: "Channel", timeout: float) -> None:
         deadline = time.monotonic() + timeout

@@ -5,70 +5,78 @@ from typing import Any
 
 from lrpilot.averaging import Average
 from lrpilot.checkpoint import Checkpoint
-from lrpilot.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError
+from lrpilot.core.signals import REPORTED, VECTORS
 from lrpilot.tracking import Tracker
 from lrpilot.v1.limits import MAX_VECTOR
-from lrpilot.v1.service_pb2 import Decision, Observation
+from lrpilot.v1.service_pb2 import Decision, Observation, RunSpec
 from lrpilot.values import Layout, arrays_of, flatten, scalar
+
+KEYWORDS = (*VECTORS, "distance", *REPORTED, "applied_rate")  # Of `Run.step`.
+_NUMBERS = frozenset(KEYWORDS) - frozenset(VECTORS)
 
 
 class Observer:
     def __init__(self, *, average: bool, first_params: Any = None) -> None:
-        self.vectors: tuple[str, ...] = ()  # Those that the controller reads.
         self.tracker = Tracker()
         self.average = Average() if average else None
+        self._vectors: tuple[str, ...] = ()  # Those that the controller reads.
         self._params: tuple[list[Any], Layout] | None = None  # Between `describe` and `keep`.
+        self._first = Observation()
         if first_params is not None:
             self._params = arrays_of(first_params, "params")
             self.tracker.take(self._params[0])
-            self.tracker.measure(Observation())
+            self.tracker.measure(self._first)
             self.keep(Decision())
 
+    def may_be_linear(self) -> bool:
+        """False if the first parameters rule that out."""
+        first = self._first
+        return not first.HasField("distance") or (
+            first.HasField("start_spread") and not first.start_spread
+        )
+
+    def serve(self, spec: RunSpec, vectors: tuple[str, ...]) -> None:
+        """From now on, report what this run's controller reads."""
+        self._vectors = vectors
+
     @staticmethod
-    def restore(saved: Checkpoint, *, average: bool) -> "Observer":
-        observer = Observer(average=average)
-        observer.vectors, observer.tracker = saved.vectors, Tracker(saved.tracker)
+    def restore(saved: Checkpoint, spec: RunSpec) -> "Observer":
+        observer = Observer(average=spec.average)
+        observer.serve(spec, saved.vectors)
+        observer.tracker = Tracker(saved.tracker)
         observer.average = saved.average or observer.average
         return observer
 
-    def describe(
-        self,
-        observation: Observation,
-        last: Decision,
-        params: Any,
-        distance: Any,
-        gradient: Any,
-        episode_return: Any,
-        loss: Any,
-        kl: Any,
-        context: Any,
-        applied_rate: Any,
-    ) -> None:
-        """Fill in all but what the tracker measures. Nothing is remembered until `keep`."""
+    def checkpoint(self, run: bytes, step: int, horizon: int) -> Checkpoint:
+        return Checkpoint(run, step, horizon, self._vectors, self.tracker.state(), self.average)
+
+    def describe(self, observation: Observation, last: Decision, signals: dict[str, Any]) -> bool:
+        """Fill in all but what the tracker measures; True if it has parameters to.
+
+        Nothing is remembered until `keep`.
+        """
         self._params = None
-        if params is not None:
-            if distance is not None:
+        observation.applied_rate = last.rate
+        for name, value in signals.items():
+            if name in _NUMBERS:
+                if value is not None:
+                    setattr(observation, name, scalar(value, name))
+            elif name not in VECTORS:
+                raise TypeError(f"unknown signal {name!r}; choose from {', '.join(KEYWORDS)}")
+        params = signals.get("params")
+        if signals.get("distance") is not None:
+            if params is not None:
                 raise InvalidInputError("give params or distance, not both")
-            self._params = arrays_of(params, "params")
-            self.tracker.take(self._params[0])
-        elif distance is not None:
-            observation.distance = scalar(distance, "distance")
             observation.anchor = last.anchor
-        if episode_return is not None:
-            observation.episode_return = scalar(episode_return, "episode_return")
-        if loss is not None:
-            observation.loss = scalar(loss, "loss")
-        if kl is not None:
-            observation.kl = scalar(kl, "kl")
-        observation.applied_rate = (
-            last.rate if applied_rate is None else scalar(applied_rate, "applied_rate")
-        )
-        if self.vectors:
-            arrays = self._params[0] if self._params else None
-            given = {"params": arrays, "gradient": gradient, "context": context}
-            for name in self.vectors:
-                if given[name] is not None:
-                    getattr(observation, name).extend(_vector(given[name], name))
+        elif params is not None:
+            self._params = arrays_of(params, "params")
+            self.tracker.take(self._params[0], has_gradient=signals.get("gradient") is not None)
+        for name in self._vectors:
+            given = self._params[0] if self._params and name == "params" else signals.get(name)
+            if given is not None:
+                getattr(observation, name).extend(_vector(given, name))
+        return params is not None
 
     def forget_params(self) -> None:
         self.tracker.forget()

@@ -1,6 +1,7 @@
 """`start`, and the `Run` that it returns."""
 
 import contextlib
+import logging
 import os
 import threading
 import uuid
@@ -8,13 +9,15 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from lrpilot.arguments import horizon_steps, make_route, make_spec
+from lrpilot.arguments import Learner, amend, declare, horizon_steps, make_route, make_spec
 from lrpilot.checkpoint import Checkpoint
-from lrpilot.errors import LrpilotError
+from lrpilot.core.errors import LrpilotError
 from lrpilot.link import Link, OnOutage, Route
 from lrpilot.observer import Observer
 from lrpilot.remote.endpoint import Endpoint
 from lrpilot.v1.service_pb2 import Decision, Observation, OpenRunRequest, RunSpec, StepSizeRequest
+
+log = logging.getLogger("lrpilot")
 
 LOCK_POLL_SECONDS = 0.1
 _runs: "weakref.WeakSet[Run]" = weakref.WeakSet()
@@ -24,6 +27,7 @@ def start(
     name: str | None = None,
     *,
     rate: float,
+    learner: Learner | None = None,
     controller: str = "auto",
     options: Mapping[str, Any] | None = None,
     horizon: int | None = None,
@@ -41,6 +45,7 @@ def start(
     Args:
         name: A label. Every run has an id of its own.
         rate: The start rate.
+        learner: What is being trained, which picks the rule that `auto` steers by.
         controller: The rule that picks the rates, and `options` its settings.
         horizon: The planned number of `step` calls.
         params: The first anchor. Without it, the first reported parameters are.
@@ -54,28 +59,32 @@ def start(
         timeout: Seconds without an answer that make an outage.
     """
     spec = make_spec(name, rate, controller, options, horizon, min_rate, max_rate, average)
-    return Run(spec, make_route(address, on_outage, timeout), params, resume)
+    observer = Observer(average=spec.average, first_params=params)
+    declare(spec, learner, may_be_linear=observer.may_be_linear())
+    return Run(spec, make_route(address, on_outage, timeout), observer, resume)
 
 
 class Run:
     """One training run, made by `start`. Safe to share between threads."""
 
     def __init__(
-        self, spec: RunSpec, route: Route | None, params: Any, resume: Mapping[str, Any] | None
+        self,
+        spec: RunSpec,
+        route: Route | None,
+        observer: Observer,
+        resume: Mapping[str, Any] | None,
     ) -> None:
         self._asked = spec
         self._lock = threading.RLock()  # A signal handler may save a checkpoint mid-step.
         self._closed = False
         if resume is None:
-            self._observer = Observer(average=spec.average, first_params=params)
+            self._observer = observer
             request = OpenRunRequest(run_id=uuid.uuid4().hex, spec=spec)
             self._link = Link(request, route, must_reach=True)
-            self._observer.vectors = tuple(self._link.opening.vectors)
+            observer.serve(spec, tuple(self._link.opening.vectors))
             self._horizon, self._horizon_moved = spec.horizon, False
         else:
             self._branch(resume, route, must_reach=True)
-            if spec.horizon and spec.horizon != self._link.journal.spec.horizon:
-                self._horizon = spec.horizon
         _runs.add(self)
 
     @property
@@ -117,36 +126,24 @@ class Run:
                 raise LrpilotError("this run keeps no average; start it with average=True")
             return self._observer.average.value()
 
-    def step(
-        self,
-        *,
-        params: Any = None,
-        distance: Any = None,
-        gradient: Any = None,
-        episode_return: Any = None,
-        loss: Any = None,
-        kl: Any = None,
-        context: Any = None,
-        applied_rate: Any = None,
-    ) -> float:
-        """Report one observation, and return the next rate.
+    def step(self, **signals: Any) -> float:
+        """Report one observation, and return the next rate. Every keyword is optional.
 
-        Args:
+        Keyword Args:
             params: The parameters now: an array, a tensor, or a list, dict or generator of them.
             distance: In place of `params`, their distance from the anchor, or their norm.
-            gradient: The estimate that the coming update follows, for a meta-policy.
+            gradient: The gradient at `params`, which the coming update follows.
             episode_return: The latest return; NaN if no episode has ended.
             loss: The latest training loss.
+            eval_loss: The loss on held-out data, at the steps that have one.
             kl: The KL divergence that the last update caused.
             context: Numbers that describe the task, for a meta-policy.
             applied_rate: The rate used since the last step, if it was not `Run.rate`.
         """
-        signals = (params, distance, gradient, episode_return, loss, kl, context, applied_rate)
         request = StepSizeRequest()
         observation = request.observations.add()
         with self._lock:
-            self._observe(observation, signals)
-            if params is not None:
+            if self._observe(observation, signals):
                 self._observer.tracker.measure(observation)
             return self._adopt(self._link.decide(request))
 
@@ -160,14 +157,8 @@ class Run:
         while True:
             with self._between_steps() as locked:
                 link, observer = self._link, self._observer
-                state = Checkpoint(
-                    link.journal.open_request(with_backlog=False).SerializeToString(),
-                    link.decision.step,
-                    self._horizon,
-                    observer.vectors,
-                    observer.tracker.state(),
-                    observer.average,
-                ).to_dict()
+                run = link.journal.open_request(with_backlog=False).SerializeToString()
+                state = observer.checkpoint(run, link.decision.step, self._horizon).to_dict()
                 if locked or link.waiting:  # Otherwise the step went through meanwhile.
                     return state
 
@@ -198,7 +189,8 @@ class Run:
     def __reduce__(self) -> Any:
         raise LrpilotError("a Run cannot be pickled or copied; save run.state_dict() instead")
 
-    def _observe(self, observation: Observation, signals: tuple[Any, ...]) -> None:
+    def _observe(self, observation: Observation, signals: dict[str, Any]) -> bool:
+        """True if the tracker has parameters to measure."""
         self._check_open()
         journal, last = self._link.journal, self._link.decision
         step = last.step
@@ -207,10 +199,12 @@ class Run:
         observation.consecutive = step == journal.last_step
         if self._horizon_moved:  # Sent with every step from then on, so it cannot get lost.
             observation.horizon = self._horizon
-        self._observer.describe(observation, last, *signals)
+        return self._observer.describe(observation, last, signals)
 
     def _adopt(self, decision: Decision) -> float:
         self._observer.keep(decision)
+        if decision.warning:
+            log.warning("lrpilot: %s.", decision.warning)
         return decision.rate
 
     def _branch(self, state: Mapping[str, Any], route: Route | None, *, must_reach: bool) -> None:
@@ -220,14 +214,13 @@ class Run:
         if step > request.parent_step or not request.parent_id:  # A stepless branch is not kept.
             request.parent_id, request.parent_step = request.run_id, step
         request.run_id = uuid.uuid4().hex
-        for bound in ("min_rate", "max_rate"):
-            if self._asked.HasField(bound):
-                setattr(request.spec, bound, getattr(self._asked, bound))
-        request.spec.average |= self._asked.average
+        amend(request.spec, self._asked)
         self._link = Link(request, route, must_reach=must_reach)
-        self._observer = Observer.restore(saved, average=request.spec.average)
+        self._observer = Observer.restore(saved, request.spec)
         self._link.decision.step = saved.step  # Ahead of the journal if the rate was being held.
         self._horizon, self._horizon_moved = saved.horizon, True
+        if self._asked.horizon not in (0, request.spec.horizon):  # Asked anew, so it is meant.
+            self._horizon = self._asked.horizon
 
     @contextlib.contextmanager
     def _between_steps(self) -> Iterator[bool]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from lrpilot.errors import InvalidInputError, ShapeChangeError
+from lrpilot.core.errors import InvalidInputError, ShapeChangeError
 from lrpilot.sampling import Sampler
 from lrpilot.v1.service_pb2 import Observation
 from lrpilot.values import Shapes, Vector
@@ -33,9 +33,9 @@ class Tracker:
             self._marks = np.frombuffer(state.marks, "<f8").astype(float).reshape(2, -1)
         self._start_spread: float | None = None  # Of anchor 0, once it has been needed.
         self._taken: tuple[Sampler, Vector]
-        self._finite = False
+        self._finite = self._may_be_linear = False
 
-    def take(self, arrays: list[Any]) -> None:
+    def take(self, arrays: list[Any], *, has_gradient: bool = False) -> None:
         shapes = tuple([array.shape for array in arrays])
         sampler = self._sampler or Sampler(tuple(map(tuple, shapes)))
         if not sampler.size:
@@ -44,12 +44,15 @@ class Tracker:
             change = _shape_change(sampler.shapes, shapes)
             raise ShapeChangeError(f"{change}; if that is meant, call forget_params() first")
         self._taken = (sampler, sampler.take(arrays))
+        self._may_be_linear = isinstance(arrays[0], np.ndarray) and not has_gradient
 
     def measure(self, observation: Observation) -> None:
         point = self._taken[1]
         if self._marks is None:
-            observation.distance = distance = _distances(point, point)
-            self._finite = math.isfinite(distance)
+            self._finite = bool(np.isfinite(point).any() and not np.isnan(point).any())
+            observation.distance = 0.0 if self._finite else math.nan
+            if self._finite and self._may_be_linear:
+                observation.start_spread = _spread(point)
         else:
             self._report(observation, *_distances(self._marks, point))
 
@@ -93,14 +96,23 @@ class Tracker:
         return TrackerState(self._sampler.shapes, self._anchor_number, marks)
 
     def _report(self, observation: Observation, distance: float, moved: float) -> None:
+        assert self._marks is not None
+        if not math.isfinite(distance):  # Values that were infinite from the start are a mask.
+            live = ~np.isinf(self._marks[0])
+            distance, moved = _distances(self._marks[:, live], self._taken[1][live])
         observation.distance, observation.moved = distance, moved
         observation.anchor = self._anchor_number
         self._finite = math.isfinite(distance)
-        if not self._anchor_number and self._marks is not None:
+        if self._may_be_linear and not self._anchor_number:
             if self._start_spread is None:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    self._start_spread = _distances(self._marks[0], self._marks[0].mean())
+                self._start_spread = _spread(self._marks[0])
             observation.start_spread = self._start_spread
+
+
+def _spread(point: Vector) -> float:
+    """By medians, so that a table whose first episode touched a few values has none."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(np.median(abs(point - np.median(point))) * math.sqrt(len(point)))
 
 
 def _distances(a: Vector, b: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lrpilot.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError
 
 Vector = NDArray[np.float64]
 Shapes = tuple[tuple[int, ...], ...]

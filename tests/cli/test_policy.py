@@ -7,8 +7,8 @@ import pytest
 
 import lrpilot
 from lrpilot.admin import Admin
-from lrpilot.server.meta import policy_file
-from tests.server.meta.toy import UPDATES, climb, stump
+from lrpilot.core.meta import policy_file
+from tests.core.meta.toy import UPDATES, climb, stump
 from tests.support import ROOT, cli
 
 

@@ -100,7 +100,7 @@ def test_a_trainer_that_is_ahead_of_the_store_goes_on(serve, tmp_path):
 
 
 def test_a_policy_that_only_the_server_has_holds_its_rate(serve, tmp_path):
-    shutil.copy(ROOT / "server/lrpilot/server/meta/shipped/minigolf.npz", tmp_path / "own.npz")
+    shutil.copy(ROOT / "core/lrpilot/core/meta/shipped/minigolf.npz", tmp_path / "own.npz")
     with zipfile.ZipFile(tmp_path / "own.npz", "a") as policy:
         policy.comment = b"Not the content that clients have too."
     server, trainer = serve("--policies", tmp_path), Trainer()

@@ -3,11 +3,11 @@ import time
 
 import pytest
 
+from lrpilot.core.errors import InvalidInputError, LimitError, NotFoundError
+from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.server.engine.cache import RunCache
 from lrpilot.server.engine.catalog import Catalog
 from lrpilot.server.engine.lifecycle import Lifecycle
-from lrpilot.server.meta.library import PolicyLibrary
-from lrpilot.server.refusals import InvalidError, LimitError, NotFoundError
 from lrpilot.server.store import open_store
 from lrpilot.v1 import service_pb2 as pb
 
@@ -91,7 +91,7 @@ def test_a_run_abandoned_before_its_first_step_shows_only_when_pruning(runs):
     [{"page_token": "x"}, {"page_token": "9" * 30}, {"presence": 9}, {"seen_before": math.nan}],
 )
 def test_a_bad_filter_is_refused_by_name(runs, fields):
-    with pytest.raises(InvalidError, match=next(iter(fields))):
+    with pytest.raises(InvalidInputError, match=next(iter(fields))):
         runs.page(**fields)
 
 
@@ -111,7 +111,7 @@ def test_a_name_means_its_newest_branch_until_another_run_shares_it(runs):
     runs.add("grandchild", "x", steps=(1, 2, 3, 4), parent=("child", 3))
     assert runs.find("x").run_id == "grandchild"
     runs.add("stranger", "x")
-    with pytest.raises(InvalidError, match=r"ambiguous.*: stranger, grandchild$"):
+    with pytest.raises(InvalidInputError, match=r"ambiguous.*: stranger, grandchild$"):
         runs.find("x")
 
 
@@ -120,7 +120,9 @@ def test_an_ambiguous_reference_gives_one_short_line(runs):
     for index in range(20):
         runs.add(f"run-{index}", name)
     for reference in (name, "run-"):
-        with pytest.raises(InvalidError, match="run-19, run-18, run-17, or another") as refusal:
+        with pytest.raises(
+            InvalidInputError, match="run-19, run-18, run-17, or another"
+        ) as refusal:
             runs.find(reference)
         assert str(refusal.value).isprintable() and len(str(refusal.value)) < 250
 

@@ -11,9 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import lrpilot
 from lrpilot.admin import Admin
+from lrpilot.core.meta.library import PolicyLibrary
+from lrpilot.core.pilot import Pilot
 from lrpilot.server.engine.cache import HeldRun
-from lrpilot.server.engine.pilot import Pilot
-from lrpilot.server.meta.library import PolicyLibrary
 from lrpilot.server.metrics import Metrics
 from lrpilot.server.store.records import Head
 from lrpilot.v1 import service_pb2 as pb

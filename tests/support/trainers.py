@@ -3,7 +3,7 @@
 import numpy as np
 
 import lrpilot
-from lrpilot.server.controllers import CONTROLLERS
+from lrpilot.core.controllers import CONTROLLERS
 
 OPTIONS = {
     "slope": {"sigma": 0.5, "window": 12},

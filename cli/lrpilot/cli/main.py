@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from lrpilot.errors import LrpilotError
-from lrpilot.server.refusals import RefusedError
+from lrpilot.core.errors import LrpilotError
 
 
 class LazyGroup(click.Group):
@@ -30,7 +29,7 @@ class LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (LrpilotError, RefusedError, OSError) as error:
+        except (LrpilotError, OSError) as error:
             if getattr(error, "errno", None) == errno.EPIPE:
                 raise  # click ends quietly when a reader such as `head` leaves.
             raise click.ClickException(str(error)) from error

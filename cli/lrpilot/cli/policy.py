@@ -136,7 +136,7 @@ def _as_json(info: "PolicyInfo") -> dict[str, Any]:
 
 
 def _cells(metadata: dict[str, Any]) -> tuple[str, ...]:
-    from lrpilot.server.meta.features import VECTORS
+    from lrpilot.core.signals import VECTORS
 
     sizes, steps = metadata["observation"], metadata["steps"]
     return (

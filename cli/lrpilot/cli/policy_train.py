@@ -23,9 +23,9 @@ from lrpilot.cli.common import (
 
 if TYPE_CHECKING:
     from lrpilot.admin import Admin
-    from lrpilot.server.meta.dataset import Dataset
-    from lrpilot.server.meta.features import Kind
-    from lrpilot.server.meta.policy import Policy
+    from lrpilot.core.meta.dataset import Dataset
+    from lrpilot.core.meta.features import Kind
+    from lrpilot.core.meta.policy import Policy
     from lrpilot.sim.pg.trainer import Cohort
     from lrpilot.v1.service_pb2 import ReadHistoryResponse, RunInfo
 
@@ -96,7 +96,7 @@ def train(
         raise click.BadParameter("it must be from 0 to 1", param_hint="--discount")
     needs_extra("fqi")
     from lrpilot.admin import Admin
-    from lrpilot.server.meta import policy_file, training
+    from lrpilot.core.meta import policy_file, training
 
     with Admin(address) as admin:
         runs = _explore_runs(admin, name)
@@ -159,7 +159,7 @@ def _validation(task: str | None, update_rule: str | None, seed: int) -> "Cohort
 
 
 def _read(admin: "Admin", runs: Sequence["RunInfo"], recipe: "Kind") -> "Dataset":
-    from lrpilot.server.meta import dataset
+    from lrpilot.core.meta import dataset
 
     total = sum(run.latest.decision.step - run.parent_step for run in runs)
     with progress("Reading runs", total) as advance:
@@ -192,7 +192,7 @@ def _choose(policies: Iterator["Policy"], count: int, cohort: "Cohort | None") -
 
 
 def _validate(policy: "Policy", cohort: "Cohort") -> float:
-    from lrpilot.server.meta import policy_file
+    from lrpilot.core.meta import policy_file
     from lrpilot.sim.pg.validation import mean_return
 
     os.environ.pop("LRPILOT_ADDRESS", None)  # The runs are read; trials stay out of the service.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from lrpilot.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.values import scalar
 
 OPENING = "_lrpilot_opening"  # On the optimizer, and not in its saved state.

@@ -14,8 +14,8 @@ _owned: set[Run] = set()
 def start_for(owner: object, arguments: dict[str, Any]) -> Run:
     """A neural network's run, closed once `owner` is collected, or else at exit."""
     options = arguments.get("options") or {}
-    if arguments.get("controller", "auto") == "auto" and isinstance(options, Mapping):
-        arguments = {**arguments, "options": {"learner": "network", **options}}
+    if not (arguments.get("learner") or (isinstance(options, Mapping) and options.get("learner"))):
+        arguments = {**arguments, "learner": "network"}
     run = start(**arguments)
     _owned.add(run)
     # In a thread, because the collector may interrupt code that holds gRPC's locks.

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from lrpilot.errors import LrpilotError
+from lrpilot.core.errors import LrpilotError
 
 T = TypeVar("T")
 

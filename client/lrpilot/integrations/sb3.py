@@ -13,7 +13,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError
+from lrpilot.core.errors import CheckpointError, InvalidInputError, LrpilotError
 from lrpilot.integrations.owned import start_for
 from lrpilot.run import Run, start
 

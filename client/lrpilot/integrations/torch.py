@@ -1,6 +1,5 @@
 """A PyTorch scheduler: `scheduler = PilotLR(optimizer)`, then `scheduler.step(loss=loss)`."""
 
-import inspect
 import logging
 import math
 import numbers
@@ -12,7 +11,7 @@ from torch import Tensor, compiler
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lrpilot.errors import CheckpointError, InvalidInputError, LrpilotError, ShapeChangeError
+from lrpilot.core.errors import CheckpointError, InvalidInputError, LrpilotError, ShapeChangeError
 from lrpilot.integrations.groups import Groups
 from lrpilot.integrations.optimizer import (
     Updates,
@@ -24,12 +23,12 @@ from lrpilot.integrations.optimizer import (
 )
 from lrpilot.integrations.owned import start_for
 from lrpilot.integrations.ranks import Ranks
+from lrpilot.observer import KEYWORDS
 from lrpilot.run import Run
 
 log = logging.getLogger("lrpilot")
 
 FORMAT_VERSION = 1
-SIGNALS = frozenset(inspect.signature(Run.step).parameters) - {"self"}
 IDLE_CALLS_TO_WARN = 500  # Far more than a gradient scaler skips in a row.
 
 
@@ -99,8 +98,8 @@ class PilotLR(LRScheduler):
 
     def report(self, **signals: Any) -> None:
         """Hold keywords of `Run.step` for the next `step`, where other code makes that call."""
-        if unknown := signals.keys() - SIGNALS:
-            raise TypeError(f"unknown signal {min(unknown)!r}; choose from {sorted(SIGNALS)}")
+        if unknown := signals.keys() - KEYWORDS:
+            raise TypeError(f"unknown signal {min(unknown)!r}; choose from {KEYWORDS}")
         for name, value in signals.items():
             if value is not None:
                 self._signals[name] = value.detach() if isinstance(value, Tensor) else value

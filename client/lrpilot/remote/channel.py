@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from lrpilot.errors import InvalidInputError, LrpilotError, UnavailableError, from_status
+from lrpilot.core.errors import InvalidInputError, LrpilotError, UnavailableError, from_status
 from lrpilot.remote.endpoint import Endpoint
 from lrpilot.v1.addresses import is_loopback
 from lrpilot.v1.service_pb2_grpc import LearningRateServiceStub

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from lrpilot.errors import LrpilotError, UnavailableError
+from lrpilot.core.errors import LrpilotError, UnavailableError
 from lrpilot.remote.channel import Channel
 from lrpilot.remote.endpoint import Endpoint
 from lrpilot.v1.service_pb2 import StepSizeRequest

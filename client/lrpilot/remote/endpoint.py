@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
-from lrpilot.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.v1.addresses import check_token, is_loopback
 
 TLS_SCHEME = "grpcs://"

@@ -6,6 +6,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from deploy.grafana.source import parts
 from deploy.grafana.source.parts import graph, number, properties
 from deploy.grafana.source.queries import freshest, gauge, state
+from lrpilot.core.signals import REPORTED
 
 MATCHER = 'run_id=~"$run_id"'
 THIS = f"{{{MATCHER}}}"
@@ -42,12 +43,12 @@ def run() -> Dashboard:
 
 
 def _signals() -> timeseries.Panel:
-    """Whichever of the three the trainer reports, each on an axis of its own."""
-    series = f'{{__name__=~"lrpilot_run_(episode_return|loss|kl)", {MATCHER}}}'
+    """Whichever signals the trainer reports, each on an axis of its own."""
+    series = f'{{__name__=~"lrpilot_run_({"|".join(REPORTED)})", {MATCHER}}}'
     named = f'label_replace({series}, "signal", "$1", "__name__", "lrpilot_run_(.*)")'
     panel = graph(
         "Return, loss and KL", {"{{signal}}": f"max by (signal) ({freshest(named, THIS)})"}
     )
-    for signal in ("episode_return", "loss", "kl"):
+    for signal in REPORTED:
         panel.override_by_name(signal, properties({"custom.axisLabel": signal}))
     return panel

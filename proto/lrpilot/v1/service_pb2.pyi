@@ -56,7 +56,7 @@ class RunSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., controller: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ..., rate: _Optional[float] = ..., horizon: _Optional[int] = ..., min_rate: _Optional[float] = ..., max_rate: _Optional[float] = ..., average: bool = ...) -> None: ...
 
 class Observation(_message.Message):
-    __slots__ = ("run_id", "step", "consecutive", "distance", "anchor", "moved", "start_spread", "episode_return", "loss", "kl", "applied_rate", "horizon", "params", "gradient", "context")
+    __slots__ = ("run_id", "step", "consecutive", "distance", "anchor", "moved", "start_spread", "rate_estimate", "episode_return", "loss", "eval_loss", "kl", "applied_rate", "horizon", "params", "gradient", "context")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     CONSECUTIVE_FIELD_NUMBER: _ClassVar[int]
@@ -64,8 +64,10 @@ class Observation(_message.Message):
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
     MOVED_FIELD_NUMBER: _ClassVar[int]
     START_SPREAD_FIELD_NUMBER: _ClassVar[int]
+    RATE_ESTIMATE_FIELD_NUMBER: _ClassVar[int]
     EPISODE_RETURN_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
+    EVAL_LOSS_FIELD_NUMBER: _ClassVar[int]
     KL_FIELD_NUMBER: _ClassVar[int]
     APPLIED_RATE_FIELD_NUMBER: _ClassVar[int]
     HORIZON_FIELD_NUMBER: _ClassVar[int]
@@ -79,18 +81,20 @@ class Observation(_message.Message):
     anchor: int
     moved: float
     start_spread: float
+    rate_estimate: float
     episode_return: float
     loss: float
+    eval_loss: float
     kl: float
     applied_rate: float
     horizon: int
     params: _containers.RepeatedScalarFieldContainer[float]
     gradient: _containers.RepeatedScalarFieldContainer[float]
     context: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., kl: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., rate_estimate: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., eval_loss: _Optional[float] = ..., kl: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Decision(_message.Message):
-    __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error")
+    __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error", "warning")
     STEP_FIELD_NUMBER: _ClassVar[int]
     RATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -102,6 +106,7 @@ class Decision(_message.Message):
     PINNED_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    WARNING_FIELD_NUMBER: _ClassVar[int]
     step: int
     rate: float
     reason: str
@@ -113,7 +118,8 @@ class Decision(_message.Message):
     pinned: bool
     snapshot: bytes
     error: Refusal
-    def __init__(self, step: _Optional[int] = ..., rate: _Optional[float] = ..., reason: _Optional[str] = ..., anchor: _Optional[int] = ..., settled_since: _Optional[int] = ..., diagnostic: _Optional[float] = ..., threshold: _Optional[float] = ..., phase: _Optional[_Union[Phase, str]] = ..., pinned: bool = ..., snapshot: _Optional[bytes] = ..., error: _Optional[_Union[Refusal, _Mapping]] = ...) -> None: ...
+    warning: str
+    def __init__(self, step: _Optional[int] = ..., rate: _Optional[float] = ..., reason: _Optional[str] = ..., anchor: _Optional[int] = ..., settled_since: _Optional[int] = ..., diagnostic: _Optional[float] = ..., threshold: _Optional[float] = ..., phase: _Optional[_Union[Phase, str]] = ..., pinned: bool = ..., snapshot: _Optional[bytes] = ..., error: _Optional[_Union[Refusal, _Mapping]] = ..., warning: _Optional[str] = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("code", "message")

@@ -16,13 +16,13 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from lrpilot.core.errors import PreconditionError
+from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.server.engine.cache import RunCache
 from lrpilot.server.engine.catalog import Catalog
 from lrpilot.server.engine.lifecycle import Lifecycle
 from lrpilot.server.engine.stepper import Stepper
-from lrpilot.server.meta.library import PolicyLibrary
 from lrpilot.server.metrics import Metrics
-from lrpilot.server.refusals import PreconditionError
 from lrpilot.server.rpc.dispatcher import Dispatcher
 from lrpilot.server.rpc.handlers import Handlers
 from lrpilot.server.rpc.upkeep import SERVICE, StoreHealth, keep_up

@@ -4,7 +4,7 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lrpilot.server.refusals import InvalidError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.v1.addresses import check_token, is_loopback
 
 
@@ -27,20 +27,20 @@ class Settings:
             exposed = [a for a in (self.listen, self.metrics) if a and not is_loopback(a)]
             check_token(self.token)
         except ValueError as error:
-            raise InvalidError(str(error)) from None
+            raise InvalidInputError(str(error)) from None
         if exposed and not self.token and not self.allow_unauthenticated:
-            raise InvalidError(
+            raise InvalidInputError(
                 f"{exposed[0]} is beyond loopback and there is no token; set LRPILOT_TOKEN,"
                 " or pass --allow-unauthenticated on a network that you trust"
             )
         if bool(self.tls_cert) != bool(self.tls_key):
-            raise InvalidError("TLS needs both --tls-cert and --tls-key")
+            raise InvalidInputError("TLS needs both --tls-cert and --tls-key")
         if self.tls_cert:
             try:
                 ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
                     self.tls_cert, self.tls_key, password=""
                 )
             except ssl.SSLError:
-                raise InvalidError(
+                raise InvalidInputError(
                     "--tls-cert and --tls-key are not a PEM certificate and its unencrypted key"
                 ) from None

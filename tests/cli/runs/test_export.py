@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from lrpilot.admin import Admin
-from lrpilot.errors import UnavailableError
+from lrpilot.core.errors import UnavailableError
 from lrpilot.v1 import service_pb2 as pb
 
 

@@ -1,8 +1,8 @@
 """Runs leave memory, and come back from the store."""
 
 import lrpilot
+from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.server.engine.cache import RunCache
-from lrpilot.server.meta.library import PolicyLibrary
 from lrpilot.server.store import open_store
 from tests.support import eventually
 from tests.support.trainers import EVERY_CONTROLLER, settings, trainer_for, undisturbed

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lrpilot.server.refusals import PreconditionError
+from lrpilot.core.errors import PreconditionError
 from lrpilot.server.store import open_store
 from lrpilot.server.store.records import Append, Origin, RunFilter, StoreError
 

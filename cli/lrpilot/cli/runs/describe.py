@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lrpilot.cli.runs.text import ago, columns, json_text, number, printable, shorten
+from lrpilot.core.signals import REPORTED
 from lrpilot.v1 import service_pb2 as pb
 
 PHASES = {
@@ -25,6 +26,11 @@ def optional(message: Any, field: str) -> float | None:
 def latest_return(run: pb.RunInfo) -> float | None:
     value = optional(run.latest.observation, "episode_return")
     return value if value == value else None  # NaN means that no episode ended.
+
+
+def latest_signals(run: pb.RunInfo) -> dict[str, float | None]:
+    values = {name: optional(run.latest.observation, name) for name in REPORTED}
+    return values | {"episode_return": latest_return(run)}
 
 
 def state(run: pb.RunInfo) -> str:
@@ -57,7 +63,7 @@ def table(runs: Sequence[pb.RunInfo]) -> list[str]:
 
 def record(run: pb.RunInfo) -> dict[str, Any]:
     """For JSON. Times are seconds since the Unix epoch."""
-    spec, observation, decision = run.spec, run.latest.observation, run.latest.decision
+    spec, decision = run.spec, run.latest.decision
     return {
         "id": run.run_id,
         "name": json_text(spec.name),
@@ -78,9 +84,7 @@ def record(run: pb.RunInfo) -> dict[str, Any]:
         "diagnostic": optional(decision, "diagnostic"),
         "threshold": optional(decision, "threshold"),
         "settled_since": decision.settled_since or None,
-        "episode_return": latest_return(run),
-        "loss": optional(observation, "loss"),
-        "kl": optional(observation, "kl"),
+        **latest_signals(run),
         "parent_id": run.parent_id or None,
         "parent_step": run.parent_step if run.parent_id else None,
         "created": run.created,

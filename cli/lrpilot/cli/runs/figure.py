@@ -15,14 +15,13 @@ from matplotlib.patches import Patch
 from lrpilot.cli.runs.describe import title
 from lrpilot.cli.runs.fonts import legible
 from lrpilot.cli.runs.traces import Floats, Trace, thin
+from lrpilot.core.signals import REPORTED
 from lrpilot.sim.plotting import COLOURS, STYLE
 
 PANELS = {
     "rate": "rate",
     "diagnostic": "diagnostic",
-    "episode_return": "return",
-    "loss": "loss",
-    "kl": "KL",
+    **{name: kind.label for name, kind in REPORTED.items()},
 }
 STRETCHES = 1000  # About one for each pixel of a panel's width.
 SMOOTHED_POINTS = 200
@@ -73,7 +72,7 @@ def _draw_series(panel: Axes, trace: Trace, name: str, colour: str) -> None:
     """Long, noisy signals are drawn faintly, under their means over equal stretches."""
     steps, values = trace.rows["step"], _drawable(trace.rows[name])
     known = np.isfinite(values)
-    smoothed = name in ("episode_return", "loss", "kl") and known.sum() > 2 * SMOOTHED_POINTS
+    smoothed = name in REPORTED and known.sum() > 2 * SMOOTHED_POINTS
     panel.plot(
         *thin(steps, values, STRETCHES),
         color=colour,

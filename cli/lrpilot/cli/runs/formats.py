@@ -9,14 +9,16 @@ import msgspec
 
 from lrpilot.cli.runs.describe import PHASES
 from lrpilot.cli.runs.text import cell_text, json_text
+from lrpilot.core.signals import REPORTED, VECTORS
 from lrpilot.v1 import service_pb2 as pb
 
+SIGNALS = ("distance", "moved", *REPORTED)
 COLUMNS = (
     *("run_id", "name", "step", "time", "rate", "applied_rate", "reason", "phase", "pinned"),
     *("diagnostic", "threshold", "anchor", "settled_since"),
-    *("distance", "moved", "episode_return", "loss", "kl", "inherited_from"),
+    *SIGNALS,
+    "inherited_from",
 )
-VECTORS = ("params", "gradient", "context")
 Record = msgspec.defstruct(
     "Record", [(field, Any, None) for field in COLUMNS + VECTORS], omit_defaults=True, gc=False
 )
@@ -76,10 +78,6 @@ def _rows(
             decision.threshold if decided("threshold") else None,
             decision.anchor,
             decision.settled_since or None,
-            observation.distance if reported("distance") else None,
-            observation.moved if reported("moved") else None,
-            observation.episode_return if reported("episode_return") else None,
-            observation.loss if reported("loss") else None,
-            observation.kl if reported("kl") else None,
+            *[getattr(observation, name) if reported(name) else None for name in SIGNALS],
             inherited_from,
         )

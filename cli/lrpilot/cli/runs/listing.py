@@ -14,7 +14,7 @@ import msgspec
 from lrpilot.cli.common import console, json_option, print_json
 from lrpilot.cli.runs.describe import record, table
 from lrpilot.cli.runs.selection import Filters, filter_options, pass_admin
-from lrpilot.errors import UnavailableError
+from lrpilot.core.errors import UnavailableError
 from lrpilot.v1 import service_pb2 as pb
 
 if TYPE_CHECKING:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from lrpilot.cli.common import json_option, print_json
-from lrpilot.cli.runs.describe import latest_return, optional, progress, record, state
+from lrpilot.cli.runs.describe import latest_signals, optional, progress, record, state
 from lrpilot.cli.runs.selection import pass_admin, run_argument
 from lrpilot.cli.runs.text import ago, columns, number, printable
+from lrpilot.core.signals import REPORTED
 from lrpilot.v1 import service_pb2 as pb
 
 if TYPE_CHECKING:
@@ -30,14 +31,12 @@ def show(admin: "Admin", reference: str, as_json: bool) -> None:
 
 
 def _facts(run: pb.RunInfo) -> dict[str, str]:
-    spec, observation, decision = run.spec, run.latest.observation, run.latest.decision
+    spec, decision = run.spec, run.latest.decision
     numbers = {
         "pinned rate": optional(run, "pinned_rate"),
         "diagnostic": optional(decision, "diagnostic"),
         "threshold": optional(decision, "threshold"),
-        "return": latest_return(run),
-        "loss": optional(observation, "loss"),
-        "KL": optional(observation, "kl"),
+        **{REPORTED[name].label: value for name, value in latest_signals(run).items()},
         "start rate": spec.rate,
         "min rate": optional(spec, "min_rate"),
         "max rate": optional(spec, "max_rate"),

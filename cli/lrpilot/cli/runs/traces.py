@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 
 from lrpilot.admin import Admin
 from lrpilot.cli.runs.text import json_text
+from lrpilot.core.signals import REPORTED
 from lrpilot.v1 import service_pb2 as pb
 
-SERIES = (
-    *("step", "rate", "pinned", "called_cut", "diagnostic", "threshold"),
-    *("episode_return", "loss", "kl"),
-)
+SERIES = ("step", "rate", "pinned", "anchor", "diverging", "diagnostic", "threshold", *REPORTED)
 ROW = np.dtype([(name, float) for name in SERIES])  # NaN where a step lacks the value.
 LEAST_FALL = -math.log(0.9)
 ABRUPT = 5  # Times the previous step's fall. A linear decay's falls never even double.
@@ -29,7 +27,7 @@ class Trace:
     rows: NDArray[np.void]
 
     def cuts(self) -> NDArray[np.void]:
-        """Steps at which the rate fell abruptly, or the controller called its fall a cut.
+        """Steps at which the rate fell abruptly, or on divergence, or from a level to a new anchor.
 
         A smooth decay is no cut, and nor is the start or end of a pin.
         """
@@ -41,7 +39,9 @@ class Trace:
         abrupt &= rows["step"] != self.run.spec.horizon  # Where a decay reaches its floor.
         pinned = rows["pinned"] > 0
         free = ~pinned & ~np.concatenate([[False], pinned[:-1]])
-        cuts: NDArray[np.void] = rows[free & (fall > 0) & (abrupt | (rows["called_cut"] > 0))]
+        anchored = (np.diff(rows["anchor"], prepend=rows["anchor"][0]) > 0) & (previous == 0)
+        called = anchored | (rows["diverging"] > 0)
+        cuts: NDArray[np.void] = rows[free & (fall > 0) & (abrupt | called)]
         return cuts
 
     def pins(self) -> list[tuple[int, int, float]]:
@@ -96,12 +96,11 @@ def _rows(chunk: pb.ReadHistoryResponse) -> NDArray[np.void]:
                 decision.step,
                 decision.rate,
                 decision.pinned,
-                decision.reason.endswith(": cut"),
+                decision.anchor,
+                decision.phase == pb.PHASE_DIVERGING,
                 decision.diagnostic if decided("diagnostic") else nan,
                 decision.threshold if decided("threshold") else nan,
-                observation.episode_return if reported("episode_return") else nan,
-                observation.loss if reported("loss") else nan,
-                observation.kl if reported("kl") else nan,
+                *[getattr(observation, name) if reported(name) else nan for name in REPORTED],
             )
         )
     return np.array(rows, ROW)

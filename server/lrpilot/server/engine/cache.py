@@ -4,9 +4,10 @@ import re
 import time
 from collections import OrderedDict
 
-from lrpilot.server.engine.pilot import Pilot
-from lrpilot.server.meta.library import PolicyLibrary
-from lrpilot.server.refusals import NotFoundError
+from lrpilot.core.errors import NotFoundError
+from lrpilot.core.meta.library import PolicyLibrary
+from lrpilot.core.pilot import Pilot
+from lrpilot.core.signals import REPORTED
 from lrpilot.server.store.base import Store
 from lrpilot.server.store.records import Head, StoredRun
 from lrpilot.v1.limits import MAX_PAGE
@@ -14,7 +15,6 @@ from lrpilot.v1.service_pb2 import Observation, RunSpec, Step
 
 QUIET_SECONDS = 10.0  # After this long, a run may have moved to another replica.
 RUN_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
-SIGNALS = ("episode_return", "loss", "kl")
 
 
 class HeldRun:
@@ -28,10 +28,10 @@ class HeldRun:
         self.controller: str = pilot.spec.controller
         self.key, self.revision, self.seen = head.key, head.revision, head.seen
         self.closed = head.closed
-        self.signals: dict[str, float] = {}  # The last value reported of each of SIGNALS.
+        self.signals: dict[str, float] = {}  # The last value reported of each signal.
 
     def note_signals(self, observation: Observation) -> None:
-        for field in SIGNALS:
+        for field in REPORTED:
             if observation.HasField(field):
                 value = getattr(observation, field)
                 if value == value or field != "episode_return":

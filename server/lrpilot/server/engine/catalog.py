@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import Iterator
 
+from lrpilot.core.errors import InvalidInputError, LimitError, NotFoundError
+from lrpilot.core.signals import VECTORS
+from lrpilot.core.snapshot import Snapshot
+from lrpilot.core.spec import check_name
 from lrpilot.server.engine.cache import load_run
-from lrpilot.server.engine.snapshot import Snapshot
-from lrpilot.server.engine.spec import check_name
-from lrpilot.server.refusals import InvalidError, LimitError, NotFoundError
 from lrpilot.server.store.base import Store
 from lrpilot.server.store.records import Head, Listing, RunFilter
 from lrpilot.v1 import service_pb2 as pb
@@ -41,7 +42,7 @@ class Catalog:
     def get_run(self, request: pb.GetRunRequest) -> pb.GetRunResponse:
         reference = request.reference
         if not reference:
-            raise InvalidError("give a run's id, a prefix of it, or its name")
+            raise InvalidInputError("give a run's id, a prefix of it, or its name")
         check_name(reference)
         found = (
             self._store.find(RunFilter(id=reference), 1)
@@ -54,7 +55,7 @@ class Catalog:
         if len(found) > 1:
             ids = [listing.origin.id for listing in found[:CANDIDATES]]
             others = ", or another from `lrpilot runs list`" * (len(found) > CANDIDATES)
-            raise InvalidError(
+            raise InvalidInputError(
                 f"{quoted} is ambiguous; give one run's id (newest first): {', '.join(ids)}{others}"
             )
         return pb.GetRunResponse(run=_describe(found[0]))
@@ -89,11 +90,11 @@ def _filter(request: pb.ListRunsRequest) -> RunFilter:
         check_name(text)
     token = request.page_token
     if token and not (token.isascii() and token.isdigit() and len(token) < 19):
-        raise InvalidError("page_token is not one that ListRuns gave")
+        raise InvalidInputError("page_token is not one that ListRuns gave")
     if request.presence not in pb.Presence.values():
-        raise InvalidError(f"unknown presence {request.presence}")
+        raise InvalidInputError(f"unknown presence {request.presence}")
     if math.isnan(request.seen_before):
-        raise InvalidError("seen_before may not be NaN")
+        raise InvalidInputError("seen_before may not be NaN")
     silent_since = time.time() - SILENT_AFTER_SECONDS
     wanted = RunFilter(
         name=request.name if request.HasField("name") else None,
@@ -132,7 +133,7 @@ def _newest_branches(newest_first: list[Listing]) -> list[Listing]:
 
 def _without_vectors(run: pb.RunInfo) -> pb.RunInfo:
     """With them, a page could weigh 400 MB."""
-    for field in ("params", "gradient", "context"):
+    for field in VECTORS:
         run.latest.observation.ClearField(field)
     return run
 

@@ -3,17 +3,17 @@
 import time
 import uuid
 
-from lrpilot.server.engine.cache import RUN_ID, RunCache, load_run
-from lrpilot.server.engine.catalog import presence
-from lrpilot.server.engine.pilot import Pilot
-from lrpilot.server.meta.library import PolicyLibrary
-from lrpilot.server.refusals import (
+from lrpilot.core.errors import (
     AlreadyExistsError,
-    InvalidError,
+    InvalidInputError,
     LimitError,
     NotFoundError,
     PreconditionError,
 )
+from lrpilot.core.meta.library import PolicyLibrary
+from lrpilot.core.pilot import Pilot
+from lrpilot.server.engine.cache import RUN_ID, RunCache, load_run
+from lrpilot.server.engine.catalog import presence
 from lrpilot.server.store.base import Store
 from lrpilot.server.store.records import Append, Origin, StoredRun
 from lrpilot.v1 import service_pb2 as pb
@@ -31,7 +31,9 @@ class Lifecycle:
     def open(self, request: pb.OpenRunRequest) -> pb.OpenRunResponse:
         run_id = request.run_id or uuid.uuid4().hex
         if not all(RUN_ID.fullmatch(given) for given in (run_id, request.parent_id or run_id)):
-            raise InvalidError('a run id has 1 to 64 characters from A-Z, a-z, 0-9, "-" and "_"')
+            raise InvalidInputError(
+                'a run id has 1 to 64 characters from A-Z, a-z, 0-9, "-" and "_"'
+            )
         while True:
             stored = self._store.load(run_id)
             if self._catch_up(stored, request) if stored else self._create(run_id, request):
@@ -83,7 +85,7 @@ class Lifecycle:
     def _create(self, run_id: str, request: pb.OpenRunRequest) -> bool:
         pilot = Pilot(request.spec, self._policies, request.snapshot, request.steps)
         if request.parent_step > pilot.step:
-            raise InvalidError("parent_step lies beyond the snapshot and steps that were sent")
+            raise InvalidInputError("parent_step lies beyond the snapshot and steps that were sent")
         origin = Origin(
             run_id,
             pilot.spec.name,

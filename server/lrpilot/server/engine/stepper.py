@@ -7,15 +7,15 @@ from typing import Protocol
 
 from google.protobuf.message import DecodeError
 
-from lrpilot.server.engine.cache import HeldRun, RunCache
-from lrpilot.server.refusals import (
+from lrpilot.core.errors import (
     BehindError,
-    InvalidError,
+    InvalidInputError,
     LimitError,
+    LrpilotError,
     PreconditionError,
-    RefusedError,
     UnavailableError,
 )
+from lrpilot.server.engine.cache import HeldRun, RunCache
 from lrpilot.server.store.base import Store
 from lrpilot.server.store.records import Append, StoreError
 from lrpilot.v1.limits import MAX_BATCH
@@ -44,14 +44,14 @@ class Stepper:
         self._pending: dict[str, tuple[HeldRun, Append, list[tuple[str, str]]]] = {}
         self.last_commit_seconds = 0.0
 
-    def answer(self, requests: Sequence[bytes]) -> list[bytes | RefusedError]:
+    def answer(self, requests: Sequence[bytes]) -> list[bytes | LrpilotError]:
         """A response or a refusal for each request, after one commit for them all."""
-        responses: list[StepSizeResponse | RefusedError] = []
+        responses: list[StepSizeResponse | LrpilotError] = []
         accepted, pairs = [], []
         for data in requests:
             try:
                 observations = _parse(data)
-            except RefusedError as refusal:
+            except LrpilotError as refusal:
                 responses.append(refusal)
                 continue
             response = StepSizeResponse()
@@ -63,7 +63,7 @@ class Stepper:
             self._decide_all(pairs, accepted)
         elif accepted:
             self._store.check()
-        return [r if isinstance(r, RefusedError) else r.SerializeToString() for r in responses]
+        return [r if isinstance(r, LrpilotError) else r.SerializeToString() for r in responses]
 
     def _decide_all(self, pairs: list[Pair], requests: list[bytes]) -> None:
         lost = self._attempt(pairs)
@@ -88,7 +88,7 @@ class Stepper:
                     self._decide(observation, decision)
                 except StoreError:
                     raise
-                except RefusedError as refusal:
+                except LrpilotError as refusal:
                     decision.error.code, decision.error.message = refusal.code, str(refusal)
                     self._tally.refused(refusal.code)
             return self._commit() if pending else set()
@@ -116,12 +116,12 @@ class Stepper:
         observation.ClearField("run_id")  # The store knows the run by its key.
         try:
             pilot.advance(observation, decision)
-        except RefusedError:
+        except LrpilotError:
             raise
         except Exception as error:
             log.exception("the %s controller failed on run %s", run.controller, run_id)
             self._cache.drop(run_id)
-            raise RefusedError(f"the {run.controller} controller failed: {error}") from error
+            raise LrpilotError(f"the {run.controller} controller failed: {error}") from error
         run.note_signals(observation)
         if pending is None:
             pending = self._pending[run_id] = (run, Append(run.key, run.revision, step, []), [])
@@ -134,7 +134,7 @@ class Stepper:
 
     def _repeat(self, run: HeldRun, step: int, decision: Decision) -> None:
         if step == 0:
-            raise InvalidError("step is missing; steps count from 1")
+            raise InvalidInputError("step is missing; steps count from 1")
         if step == run.pilot.step:
             decision.ParseFromString(run.pilot.decision)
             return
@@ -169,7 +169,7 @@ def _parse(data: bytes) -> Sequence[Observation]:
     try:
         observations = StepSizeRequest.FromString(data).observations
     except DecodeError:
-        raise InvalidError("the request is not a StepSizeRequest") from None
+        raise InvalidInputError("the request is not a StepSizeRequest") from None
     if len(observations) > MAX_BATCH:
         raise LimitError(f"a request may hold at most {MAX_BATCH} observations")
     return observations

@@ -4,6 +4,7 @@ import heapq
 import time
 from collections.abc import Iterator
 
+from lrpilot.core.signals import REPORTED
 from lrpilot.server.engine.cache import HeldRun
 from lrpilot.server.engine.catalog import SILENT_AFTER_SECONDS
 from lrpilot.v1.service_pb2 import PHASE_DIVERGING, Decision
@@ -18,9 +19,7 @@ GAUGES = {
     "silence_seconds": "Time since the run's trainer was last heard from.",
     "diagnostic": "The statistic that the run's controller watches.",
     "threshold": "What the controller compares its diagnostic with.",
-    "episode_return": "The last return that the run reported.",
-    "loss": "The last loss that the run reported.",
-    "kl": "The last KL divergence that the run reported.",
+    **{name: f"The last {kind.meaning} that the run reported." for name, kind in REPORTED.items()},
 }
 
 

@@ -12,11 +12,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from lrpilot.core.errors import BY_STATUS
+from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.server.engine.cache import HeldRun, RunCache
-from lrpilot.server.meta.library import PolicyLibrary
 from lrpilot.server.metrics.endpoint import serve_page
 from lrpilot.server.metrics.runs import is_live, run_series
-from lrpilot.server.refusals import RefusedError
 
 STATUS_CODES = {status.value[0]: status for status in grpc.StatusCode}
 BUCKETS = (5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -46,8 +46,7 @@ class Metrics(Collector):
         self._max_run_series = max_run_series
         self._decisions: Counter[tuple[str, str]] = Counter()
         # Each starts at 0, or Prometheus would not see its first rise.
-        kinds: list[type[RefusedError]] = [RefusedError, *RefusedError.__subclasses__()]
-        self._errors = Counter({kind.code: 0 for kind in kinds})
+        self._errors = Counter(dict.fromkeys(BY_STATUS, 0))
         self._commit_seconds = Latencies()
         self.request_seconds = Latencies()
         self.store_errors = 0

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from lrpilot.core.errors import LrpilotError
 from lrpilot.server.engine.stepper import Stepper
-from lrpilot.server.refusals import RefusedError
 
 SLOW_COMMIT_SECONDS = 0.05
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Dispatcher:
             and self._stepper.last_commit_seconds < SLOW_COMMIT_SECONDS
         ):
             [answer] = self._stepper.answer([request])
-            if isinstance(answer, RefusedError):
+            if isinstance(answer, LrpilotError):
                 raise answer
             return answer
         future: asyncio.Future[bytes] = self._loop.create_future()

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
+from lrpilot.core.errors import InvalidInputError, LrpilotError, UnauthenticatedError
+from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.server.engine.catalog import Catalog
 from lrpilot.server.engine.lifecycle import Lifecycle
-from lrpilot.server.meta.library import PolicyLibrary
 from lrpilot.server.metrics import STATUS_CODES, Metrics
-from lrpilot.server.refusals import InvalidError, RefusedError, UnauthenticatedError
 from lrpilot.server.rpc.dispatcher import Dispatcher
 from lrpilot.server.rpc.upkeep import SERVICE, StoreHealth
 from lrpilot.server.store.records import StoreError
@@ -108,13 +108,13 @@ class Handlers:
             try:
                 self._authenticate(context)
                 return await handle(request, context)
-            except RefusedError as error:
+            except LrpilotError as error:
                 refusal = error
             except (grpc.aio.BaseError, grpc.aio.InternalError):
                 return None  # The client has gone.
             except Exception:
                 log.exception("a request failed")
-                refusal = RefusedError("the service failed on this request; see its log")
+                refusal = LrpilotError("the service failed on this request; see its log")
             self._metrics.refused(refusal.code)
             if isinstance(refusal, StoreError):
                 await self._store_health.report(str(refusal))
@@ -135,4 +135,4 @@ def _parse(request_type: type[Any], data: bytes) -> Any:
     try:
         return request_type.FromString(data)
     except DecodeError:
-        raise InvalidError(f"the request is not a {request_type.__name__}") from None
+        raise InvalidInputError(f"the request is not a {request_type.__name__}") from None

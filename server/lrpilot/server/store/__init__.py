@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lrpilot.server.refusals import InvalidError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.server.store.base import Store
 
 
@@ -12,12 +12,12 @@ def open_store(location: str) -> Store:
         try:
             from lrpilot.server.store.postgres import PostgresStore
         except ImportError:
-            raise InvalidError(
+            raise InvalidInputError(
                 'PostgreSQL needs the postgres extra: pip install ".[postgres]" in a clone'
             ) from None
         return PostgresStore.open(location)
     if "://" in location or "password=" in location:  # Not echoed: it may hold a password.
-        raise InvalidError("the store must be a file's path or a postgresql:// URL")
+        raise InvalidInputError("the store must be a file's path or a postgresql:// URL")
     from lrpilot.server.store.sqlite import SqliteStore
 
     return SqliteStore.open(Path(location))

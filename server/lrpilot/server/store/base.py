@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from lrpilot.server.refusals import PreconditionError
+from lrpilot.core.errors import PreconditionError
 from lrpilot.server.store import schema
 from lrpilot.server.store.records import Append, Entry, Head, Listing, Origin, RunFilter, StoredRun
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from lrpilot.server.refusals import InvalidError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.server.store.base import Store
 from lrpilot.server.store.records import Append, StoreError
 
@@ -59,9 +59,9 @@ class PostgresStore(Store):
         try:
             settings = conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):
-            raise InvalidError(advice) from None
+            raise InvalidInputError(advice) from None
         if any("@" in str(settings.get(part, "")) for part in ("host", "port", "dbname")):
-            raise InvalidError(advice)
+            raise InvalidInputError(advice)
         store = cls({**DEFAULTS, **settings})
         try:
             with store.transaction():

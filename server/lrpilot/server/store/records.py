@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from lrpilot.server.refusals import UnavailableError
+from lrpilot.core.errors import UnavailableError
 from lrpilot.v1.service_pb2 import Step
 
 

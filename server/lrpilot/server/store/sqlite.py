@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import filelock
 
-from lrpilot.server.refusals import PreconditionError
+from lrpilot.core.errors import PreconditionError
 from lrpilot.server.store.base import Store
 from lrpilot.server.store.records import Append, StoreError
 

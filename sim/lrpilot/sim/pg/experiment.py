@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lrpilot.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.sim.parallel import Report, Workers
 from lrpilot.sim.pg.baselines import BASELINES, FIXED, Baseline, grid
 from lrpilot.sim.pg.served import MetaPolicy

@@ -3,7 +3,7 @@
 import math
 from dataclasses import astuple, dataclass
 
-from lrpilot.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,15 @@
+"""Brings every earlier release's state up to date. Its rate then comes from `Auto.follow`."""
+
+from typing import Any
+
+STATE_VERSION = 4
+RULES = {"kl": "OnPolicy", "motion": "Linear", "loss": "Rule"}  # The first that was set steered.
+
+
+def migrate(state: dict[str, Any], version: int) -> None:
+    old = state.copy()
+    state.clear()
+    state["cooldown"] = old.get("cooldown") or old.get("kl") or {}
+    if steered := next((name for name in RULES if old.get(name)), None):
+        level = old[steered].get("rate", old["rate"])
+        state["rule"] = {**old[steered], "type": RULES[steered], "level": level}

@@ -1,5 +1,0 @@
-"""The default controller. docs/auto.md gives the rule and what it achieves."""
-
-from lrpilot.server.controllers.auto.controller import Auto
-
-__all__ = ["Auto"]

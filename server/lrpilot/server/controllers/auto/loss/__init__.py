@@ -1,1 +1,0 @@
-"""Steering by a loss, once it has shown that it measures progress."""

@@ -1,1 +1,0 @@
-"""Steering a linear learner by how its parameters move."""
