@@ -51,10 +51,22 @@ class PreconditionError(ServiceError):
     code = 9  # FAILED_PRECONDITION
 
 
+class PinChangedError(ServiceError):
+    """The client was about to decide a step, and has not heard of the run's pin."""
+
+    code = 10  # ABORTED
+
+
 class BehindError(ServiceError):
     """The store lacks steps that the client has taken; the client should reopen the run."""
 
     code = 11  # OUT_OF_RANGE
+
+
+class DataLossError(ServiceError):
+    """What the store holds of a run is damaged; reopening the run repairs it."""
+
+    code = 15  # DATA_LOSS
 
 
 class UnauthenticatedError(ServiceError):

@@ -97,6 +97,12 @@ class Pilot:
         self._bytes_to_snapshot = max(SNAPSHOT_EVERY_BYTES, 2 * len(data))
         return data
 
+    def set_pin(self, rate: float) -> None:
+        """Take a pin from the run's past, or lift the pin with 0."""
+        if rate:
+            check_rate("a pinned rate", rate)
+        self.pin = self._within_bounds(rate) if rate else None
+
     def check_pin(self, rate: float) -> None:
         check_rate("a pinned rate", rate)
         if self.spec.HasField("min_rate") and rate < self.min_rate:
@@ -193,14 +199,17 @@ class Pilot:
         same_rate = decision.pinned or math.isclose(rate, decision.rate)
         return same_rate and proposal.anchor == decision.anchor
 
+    def _within_bounds(self, rate: float) -> float:
+        """A resumed run may have been given tighter bounds than its past had."""
+        floor = self.min_rate if self.spec.HasField("min_rate") else 0.0
+        return min(max(rate, floor), self.max_rate)
+
     def _adopt(self, decision: Decision) -> None:
         check_rate("a past decision's rate", decision.rate)
         if decision.step > limits.MAX_STEP:
             raise InvalidInputError(f"step may be at most {limits.MAX_STEP}")
         decision.ClearField("snapshot")
-        # A resumed run may have been given tighter bounds than its past had.
-        floor = self.min_rate if self.spec.HasField("min_rate") else 0.0
-        decision.rate = min(max(decision.rate, floor), self.max_rate)
+        decision.rate = self._within_bounds(decision.rate)
         self.step, self.rate, self.reason = decision.step, decision.rate, decision.reason
         self.pin, self._was_pinned = decision.rate if decision.pinned else None, decision.pinned
         self.decision = decision.SerializeToString()

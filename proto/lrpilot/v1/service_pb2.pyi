@@ -13,6 +13,12 @@ class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PHASE_SETTLED: _ClassVar[Phase]
     PHASE_DIVERGING: _ClassVar[Phase]
 
+class Timing(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    TIMING_UNSPECIFIED: _ClassVar[Timing]
+    TIMING_DECIDED: _ClassVar[Timing]
+    TIMING_DECIDING: _ClassVar[Timing]
+
 class Presence(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     PRESENCE_UNSPECIFIED: _ClassVar[Presence]
@@ -23,6 +29,9 @@ PHASE_UNSPECIFIED: Phase
 PHASE_LEARNING: Phase
 PHASE_SETTLED: Phase
 PHASE_DIVERGING: Phase
+TIMING_UNSPECIFIED: Timing
+TIMING_DECIDED: Timing
+TIMING_DECIDING: Timing
 PRESENCE_UNSPECIFIED: Presence
 PRESENCE_LIVE: Presence
 PRESENCE_SILENT: Presence
@@ -55,11 +64,20 @@ class RunSpec(_message.Message):
     average: bool
     def __init__(self, name: _Optional[str] = ..., controller: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ..., rate: _Optional[float] = ..., horizon: _Optional[int] = ..., min_rate: _Optional[float] = ..., max_rate: _Optional[float] = ..., average: bool = ...) -> None: ...
 
+class Pin(_message.Message):
+    __slots__ = ("rate", "time")
+    RATE_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    rate: float
+    time: float
+    def __init__(self, rate: _Optional[float] = ..., time: _Optional[float] = ...) -> None: ...
+
 class Observation(_message.Message):
-    __slots__ = ("run_id", "step", "consecutive", "distance", "anchor", "moved", "start_spread", "rate_estimate", "episode_return", "loss", "eval_loss", "kl", "applied_rate", "horizon", "params", "gradient", "context")
+    __slots__ = ("run_id", "step", "consecutive", "pin", "distance", "anchor", "moved", "start_spread", "rate_estimate", "episode_return", "loss", "eval_loss", "kl", "applied_rate", "horizon", "params", "gradient", "context")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     CONSECUTIVE_FIELD_NUMBER: _ClassVar[int]
+    PIN_FIELD_NUMBER: _ClassVar[int]
     DISTANCE_FIELD_NUMBER: _ClassVar[int]
     ANCHOR_FIELD_NUMBER: _ClassVar[int]
     MOVED_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +95,7 @@ class Observation(_message.Message):
     run_id: str
     step: int
     consecutive: bool
+    pin: Pin
     distance: float
     anchor: int
     moved: float
@@ -91,10 +110,10 @@ class Observation(_message.Message):
     params: _containers.RepeatedScalarFieldContainer[float]
     gradient: _containers.RepeatedScalarFieldContainer[float]
     context: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., rate_estimate: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., eval_loss: _Optional[float] = ..., kl: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., pin: _Optional[_Union[Pin, _Mapping]] = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., rate_estimate: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., eval_loss: _Optional[float] = ..., kl: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Decision(_message.Message):
-    __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error", "warning")
+    __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error", "warning", "pin")
     STEP_FIELD_NUMBER: _ClassVar[int]
     RATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +126,7 @@ class Decision(_message.Message):
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     WARNING_FIELD_NUMBER: _ClassVar[int]
+    PIN_FIELD_NUMBER: _ClassVar[int]
     step: int
     rate: float
     reason: str
@@ -119,7 +139,8 @@ class Decision(_message.Message):
     snapshot: bytes
     error: Refusal
     warning: str
-    def __init__(self, step: _Optional[int] = ..., rate: _Optional[float] = ..., reason: _Optional[str] = ..., anchor: _Optional[int] = ..., settled_since: _Optional[int] = ..., diagnostic: _Optional[float] = ..., threshold: _Optional[float] = ..., phase: _Optional[_Union[Phase, str]] = ..., pinned: bool = ..., snapshot: _Optional[bytes] = ..., error: _Optional[_Union[Refusal, _Mapping]] = ..., warning: _Optional[str] = ...) -> None: ...
+    pin: Pin
+    def __init__(self, step: _Optional[int] = ..., rate: _Optional[float] = ..., reason: _Optional[str] = ..., anchor: _Optional[int] = ..., settled_since: _Optional[int] = ..., diagnostic: _Optional[float] = ..., threshold: _Optional[float] = ..., phase: _Optional[_Union[Phase, str]] = ..., pinned: bool = ..., snapshot: _Optional[bytes] = ..., error: _Optional[_Union[Refusal, _Mapping]] = ..., warning: _Optional[str] = ..., pin: _Optional[_Union[Pin, _Mapping]] = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("code", "message")
@@ -140,38 +161,44 @@ class Step(_message.Message):
     def __init__(self, observation: _Optional[_Union[Observation, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., time: _Optional[float] = ...) -> None: ...
 
 class OpenRunRequest(_message.Message):
-    __slots__ = ("run_id", "spec", "snapshot", "steps", "parent_id", "parent_step")
+    __slots__ = ("run_id", "spec", "snapshot", "steps", "parent_id", "parent_step", "pin")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     PARENT_ID_FIELD_NUMBER: _ClassVar[int]
     PARENT_STEP_FIELD_NUMBER: _ClassVar[int]
+    PIN_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     spec: RunSpec
     snapshot: bytes
     steps: _containers.RepeatedCompositeFieldContainer[Step]
     parent_id: str
     parent_step: int
-    def __init__(self, run_id: _Optional[str] = ..., spec: _Optional[_Union[RunSpec, _Mapping]] = ..., snapshot: _Optional[bytes] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., parent_id: _Optional[str] = ..., parent_step: _Optional[int] = ...) -> None: ...
+    pin: Pin
+    def __init__(self, run_id: _Optional[str] = ..., spec: _Optional[_Union[RunSpec, _Mapping]] = ..., snapshot: _Optional[bytes] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., parent_id: _Optional[str] = ..., parent_step: _Optional[int] = ..., pin: _Optional[_Union[Pin, _Mapping]] = ...) -> None: ...
 
 class OpenRunResponse(_message.Message):
-    __slots__ = ("run_id", "spec", "decision", "vectors")
+    __slots__ = ("run_id", "spec", "decision", "vectors", "pin")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     DECISION_FIELD_NUMBER: _ClassVar[int]
     VECTORS_FIELD_NUMBER: _ClassVar[int]
+    PIN_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     spec: RunSpec
     decision: Decision
     vectors: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, run_id: _Optional[str] = ..., spec: _Optional[_Union[RunSpec, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., vectors: _Optional[_Iterable[str]] = ...) -> None: ...
+    pin: Pin
+    def __init__(self, run_id: _Optional[str] = ..., spec: _Optional[_Union[RunSpec, _Mapping]] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ..., vectors: _Optional[_Iterable[str]] = ..., pin: _Optional[_Union[Pin, _Mapping]] = ...) -> None: ...
 
 class StepSizeRequest(_message.Message):
-    __slots__ = ("observations",)
+    __slots__ = ("observations", "timing")
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
     observations: _containers.RepeatedCompositeFieldContainer[Observation]
-    def __init__(self, observations: _Optional[_Iterable[_Union[Observation, _Mapping]]] = ...) -> None: ...
+    timing: Timing
+    def __init__(self, observations: _Optional[_Iterable[_Union[Observation, _Mapping]]] = ..., timing: _Optional[_Union[Timing, str]] = ...) -> None: ...
 
 class StepSizeResponse(_message.Message):
     __slots__ = ("decisions",)

@@ -1,1 +1,1 @@
-"""Runs, their order of steps and their limits. `pilot` alone serves the in-process mode."""
+"""Runs, their order of steps and their limits."""

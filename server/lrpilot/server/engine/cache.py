@@ -4,14 +4,16 @@ import re
 import time
 from collections import OrderedDict
 
-from lrpilot.core.errors import NotFoundError
+from google.protobuf.message import DecodeError
+
+from lrpilot.core.errors import InvalidInputError, NotFoundError
 from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.core.pilot import Pilot
 from lrpilot.core.signals import REPORTED
 from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Head, StoredRun
+from lrpilot.server.store.records import DamageError, Head, StoredRun
 from lrpilot.v1.limits import MAX_PAGE
-from lrpilot.v1.service_pb2 import Observation, RunSpec, Step
+from lrpilot.v1.service_pb2 import Observation, Pin, RunSpec, Step
 
 QUIET_SECONDS = 10.0  # After this long, a run may have moved to another replica.
 RUN_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -20,7 +22,7 @@ RUN_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 class HeldRun:
     """A pilot, with its place in the store and what the metrics show of it."""
 
-    __slots__ = ("closed", "controller", "id", "key", "pilot", "revision", "seen", "signals")
+    __slots__ = ("closed", "controller", "id", "key", "pilot", "pin", "revision", "seen", "signals")
 
     def __init__(self, run_id: str, head: Head, pilot: Pilot) -> None:
         self.id = run_id
@@ -28,6 +30,7 @@ class HeldRun:
         self.controller: str = pilot.spec.controller
         self.key, self.revision, self.seen = head.key, head.revision, head.seen
         self.closed = head.closed
+        self.pin = pin_of(head)
         self.signals: dict[str, float] = {}  # The last value reported of each signal.
 
     def note_signals(self, observation: Observation) -> None:
@@ -91,9 +94,14 @@ class RunCache:
     def _load(self, run_id: str) -> HeldRun:
         stored = load_run(self._store, run_id)
         entries = self._store.history(stored.head.key, stored.snapshot_step, stored.head.step)
-        steps = [entry.fill(Step()) for entry in entries]
-        spec = RunSpec.FromString(stored.origin.spec)
-        pilot = Pilot(spec, self._policies, stored.snapshot, steps)
+        try:
+            steps = [entry.fill(Step()) for entry in entries]
+            spec = RunSpec.FromString(stored.origin.spec)
+            pilot = Pilot(spec, self._policies, stored.snapshot, steps)
+        except (DecodeError, InvalidInputError, TypeError) as error:
+            raise DamageError(f"run {run_id} cannot be read from the store: {error}") from None
+        if pilot.step != stored.head.step:
+            raise DamageError(f"the store has lost the steps of run {run_id} after {pilot.step}")
         pilot.pin = stored.head.pin
         self._runs[run_id] = run = HeldRun(run_id, stored.head, pilot)
         for step in steps:
@@ -101,6 +109,11 @@ class RunCache:
         if len(self._runs) > self._max_runs:
             self._runs.popitem(last=False)
         return run
+
+
+def pin_of(head: Head) -> Pin | None:
+    """None for a run that never had one."""
+    return Pin(rate=head.pin, time=head.pin_time) if head.pin_time else None
 
 
 def load_run(store: Store, run_id: str) -> StoredRun:

@@ -1,8 +1,11 @@
 """Reading runs and their history for operators, apart from the path of decisions."""
 
+import contextlib
 import math
 import time
 from collections.abc import Iterator
+
+from google.protobuf.message import DecodeError
 
 from lrpilot.core.errors import InvalidInputError, LimitError, NotFoundError
 from lrpilot.core.signals import VECTORS
@@ -121,14 +124,24 @@ def _named(name: str) -> RunFilter:
 
 
 def _newest_branches(newest_first: list[Listing]) -> list[Listing]:
-    """The newest run of each family that grew from one start."""
+    """The newest run of each family that grew from one start.
+
+    A branch without a step may be an idle copy, so it yields to a live run that has steps.
+    """
     roots: dict[str, str] = {}
     families: dict[str, Listing] = {}
     for listing in reversed(newest_first):
         parent = listing.origin.parent_id
         root = roots[listing.origin.id] = roots.get(parent, parent or listing.origin.id)
-        families[root] = listing
+        older = families.get(root)
+        is_training = older and _has_steps(older) and presence(older.head) == pb.PRESENCE_LIVE
+        if _has_steps(listing) or not is_training:
+            families[root] = listing
     return sorted(families.values(), key=lambda listing: -listing.head.key)
+
+
+def _has_steps(listing: Listing) -> bool:
+    return listing.head.step > listing.origin.parent_step
 
 
 def _without_vectors(run: pb.RunInfo) -> pb.RunInfo:
@@ -150,8 +163,10 @@ def _describe(listing: Listing) -> pb.RunInfo:
         presence=presence(head),
         pinned_rate=head.pin,
     )
-    if latest:
-        latest.fill(info.latest)
-    elif snapshot:
-        info.latest.decision.ParseFromString(Snapshot.from_bytes(snapshot).decision)
+    info.latest.decision.step = head.step
+    with contextlib.suppress(DecodeError, InvalidInputError):  # A damaged run is still listed.
+        if latest:
+            info.latest.CopyFrom(latest.fill(pb.Step()))
+        elif snapshot and not _has_steps(listing):
+            info.latest.decision.ParseFromString(Snapshot.from_bytes(snapshot).decision)
     return info

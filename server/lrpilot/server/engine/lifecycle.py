@@ -1,5 +1,7 @@
 """Opening, pinning, closing and deleting runs. Each retries until its compare-and-swap wins."""
 
+import contextlib
+import math
 import time
 import uuid
 
@@ -12,12 +14,14 @@ from lrpilot.core.errors import (
 )
 from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.core.pilot import Pilot
-from lrpilot.server.engine.cache import RUN_ID, RunCache, load_run
+from lrpilot.server.engine.cache import RUN_ID, RunCache, load_run, pin_of
 from lrpilot.server.engine.catalog import presence
 from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Append, Origin, StoredRun
+from lrpilot.server.store.records import Append, DamageError, Origin, StoredRun
 from lrpilot.v1 import service_pb2 as pb
 from lrpilot.v1.limits import MAX_PAGE
+
+MAX_PIN_TIME = 1e12  # Any time below this has a later one.
 
 
 class Lifecycle:
@@ -34,11 +38,17 @@ class Lifecycle:
             raise InvalidInputError(
                 'a run id has 1 to 64 characters from A-Z, a-z, 0-9, "-" and "_"'
             )
+        if not 0 <= request.pin.time < MAX_PIN_TIME:
+            raise InvalidInputError(f"a pin's time cannot be {request.pin.time}")
         while True:
             stored = self._store.load(run_id)
             if self._catch_up(stored, request) if stored else self._create(run_id, request):
                 break
-        return self._cache.get_fresh(run_id).pilot.opening(run_id)
+        run = self._cache.get_fresh(run_id)
+        response = run.pilot.opening(run_id)
+        if run.pin:
+            response.pin.CopyFrom(run.pin)
+        return response
 
     def close(self, request: pb.CloseRunRequest) -> pb.CloseRunResponse:
         while True:
@@ -54,14 +64,17 @@ class Lifecycle:
 
     def pin(self, request: pb.PinRunRequest) -> pb.PinRunResponse:
         rate = request.rate if request.HasField("rate") else None
-        if rate is not None:
-            self._cache.get(request.run_id).pilot.check_pin(rate)
+        if rate is not None:  # By the spec alone, so that a damaged run can be pinned.
+            spec = pb.RunSpec.FromString(load_run(self._store, request.run_id).origin.spec)
+            Pilot(spec, self._policies).check_pin(rate)
         while True:
             head = load_run(self._store, request.run_id).head
             if head.closed:
                 raise PreconditionError(f"run {request.run_id} is closed")
-            if self._store.update(head._replace(pin=rate)):
-                self._cache.get_fresh(request.run_id)
+            later = max(time.time(), math.nextafter(head.pin_time, math.inf))  # Clocks differ.
+            if self._store.update(head._replace(pin=rate, pin_time=later)):
+                with contextlib.suppress(DamageError):
+                    self._cache.get_fresh(request.run_id)
                 return pb.PinRunResponse()
 
     def delete(self, request: pb.DeleteRunsRequest) -> pb.DeleteRunsResponse:
@@ -96,7 +109,18 @@ class Lifecycle:
             request.parent_step,
             time.time(),
         )
-        return self._store.create(origin, pilot.pin, _news(pilot, request, request.parent_step))
+        pin = self._first_pin(request)
+        if pin.time:
+            pilot.set_pin(pin.rate)
+        news = _news(pilot, request, request.parent_step)
+        return self._store.create(origin, pilot.pin, news, pin.time)
+
+    def _first_pin(self, request: pb.OpenRunRequest) -> pb.Pin:
+        """A branch of an open run takes its place, so a word given since the checkpoint holds."""
+        inherits = request.parent_id and request.HasField("pin")
+        parent = self._store.load(request.parent_id) if inherits else None
+        pin = pin_of(parent.head) if parent and not parent.head.closed else None
+        return pin if pin and pin.time > request.pin.time else request.pin
 
     def _catch_up(self, stored: StoredRun, request: pb.OpenRunRequest) -> bool:
         origin, head, *_ = stored
@@ -106,11 +130,22 @@ class Lifecycle:
         if head.closed:
             raise PreconditionError(f"run {origin.id} is closed")
         pilot = Pilot(spec, self._policies, request.snapshot, request.steps)
-        if pilot.step <= head.step:
+        if request.pin.time > head.pin_time:
+            pilot.set_pin(request.pin.rate)
+            self._store.update(head._replace(pin=pilot.pin, pin_time=request.pin.time))
+            return False  # Won or lost, the rest needs the new revision.
+        if pilot.step <= head.step and self._is_readable(origin.id):
             return True
         news = _news(pilot, request, head.step)
-        news.key, news.revision = head.key, head.revision
+        news.key, news.revision, news.step = head.key, head.revision, max(news.step, head.step)
         return not self._store.append([news], time.time())
+
+    def _is_readable(self, run_id: str) -> bool:
+        try:
+            self._cache.get_fresh(run_id)
+        except DamageError:
+            return False
+        return True
 
 
 def _news(pilot: Pilot, request: pb.OpenRunRequest, after: int) -> Append:
@@ -119,7 +154,9 @@ def _news(pilot: Pilot, request: pb.OpenRunRequest, after: int) -> Append:
     for past in request.steps:
         if past.observation.step > after:
             past.observation.ClearField("run_id")
+            past.observation.ClearField("pin")
             past.decision.ClearField("snapshot")
+            past.decision.ClearField("pin")
             observation, decision = past.observation, past.decision
             steps.append(
                 (observation.step, observation.SerializeToString(), decision.SerializeToString())

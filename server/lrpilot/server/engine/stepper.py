@@ -12,19 +12,27 @@ from lrpilot.core.errors import (
     InvalidInputError,
     LimitError,
     LrpilotError,
+    PinChangedError,
     PreconditionError,
     UnavailableError,
 )
 from lrpilot.server.engine.cache import HeldRun, RunCache
 from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Append, StoreError
+from lrpilot.server.store.records import Append, DamageError, StoreError
 from lrpilot.v1.limits import MAX_BATCH
-from lrpilot.v1.service_pb2 import Decision, Observation, StepSizeRequest, StepSizeResponse
+from lrpilot.v1.service_pb2 import (
+    TIMING_DECIDED,
+    TIMING_DECIDING,
+    Decision,
+    Observation,
+    StepSizeRequest,
+    StepSizeResponse,
+)
 
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 8
-Pair = tuple[Observation, Decision]
+Job = tuple[Observation, int, Decision]  # With its request's timing, and the answer to fill in.
 
 
 class Tally(Protocol):
@@ -47,75 +55,97 @@ class Stepper:
     def answer(self, requests: Sequence[bytes]) -> list[bytes | LrpilotError]:
         """A response or a refusal for each request, after one commit for them all."""
         responses: list[StepSizeResponse | LrpilotError] = []
-        accepted, pairs = [], []
+        accepted, jobs = [], []
         for data in requests:
             try:
-                observations = _parse(data)
+                request = _parse(data)
             except LrpilotError as refusal:
                 responses.append(refusal)
                 continue
             response = StepSizeResponse()
-            add = response.decisions.add
-            pairs += [(observation, add()) for observation in observations]
+            add, timing = response.decisions.add, request.timing
+            jobs += [(observation, timing, add()) for observation in request.observations]
             accepted.append(data)
             responses.append(response)
-        if pairs:
-            self._decide_all(pairs, accepted)
+        if jobs:
+            self._decide_all(jobs, accepted)
         elif accepted:
             self._store.check()
         return [r if isinstance(r, LrpilotError) else r.SerializeToString() for r in responses]
 
-    def _decide_all(self, pairs: list[Pair], requests: list[bytes]) -> None:
-        lost = self._attempt(pairs)
+    def _decide_all(self, jobs: list[Job], requests: list[bytes]) -> None:
+        damaged: dict[str, DamageError] = {}
+        lost = self._attempt(jobs, damaged)
         attempts = 1
-        while lost:  # Another replica wrote to these runs first. They start again from the store.
+        while lost:  # These runs' steps were not stored. They start again from the store.
             if attempts == MAX_ATTEMPTS:
                 raise UnavailableError("other servers keep writing to the same run; try again")
             attempts += 1
-            as_sent = [observation for data in requests for observation in _parse(data)]
-            again = [(o, d) for o, (_, d) in zip(as_sent, pairs, strict=True) if o.run_id in lost]
-            for _, decision in again:
+            as_sent = [
+                observation for data in requests for observation in _parse(data).observations
+            ]
+            again = [
+                (observation, timing, decision)
+                for observation, (_, timing, decision) in zip(as_sent, jobs, strict=True)
+                if observation.run_id in lost
+            ]
+            for *_, decision in again:
                 decision.Clear()
-            lost = self._attempt(again)
+            lost = self._attempt(again, damaged)
 
-    def _attempt(self, pairs: list[Pair]) -> set[str]:
-        """Decide and commit; return the runs that lost their compare-and-swap."""
+    def _attempt(self, jobs: list[Job], damaged: dict[str, DamageError]) -> set[str]:
+        """Decide and commit; return the runs whose steps were not stored."""
         self._pending = {}
         pending = self._pending
         try:
-            for observation, decision in pairs:
+            for observation, timing, decision in jobs:
                 try:
-                    self._decide(observation, decision)
+                    if damaged and observation.run_id in damaged:
+                        raise damaged[observation.run_id].with_traceback(None)
+                    self._decide(observation, timing, decision)
+                except DamageError as damage:
+                    self._refuse(decision, damaged.setdefault(observation.run_id, damage))
                 except StoreError:
                     raise
                 except LrpilotError as refusal:
-                    decision.error.code, decision.error.message = refusal.code, str(refusal)
-                    self._tally.refused(refusal.code)
-            return self._commit() if pending else set()
+                    self._refuse(decision, refusal)
+            return self._commit(damaged) if pending else set()
         except BaseException:
             for run_id in pending:
                 self._cache.drop(run_id)
             raise
 
-    def _decide(self, observation: Observation, decision: Decision) -> None:
+    def _refuse(self, decision: Decision, refusal: LrpilotError) -> None:
+        decision.error.code, decision.error.message = refusal.code, str(refusal)
+        if not isinstance(refusal, PinChangedError):  # That one is routine.
+            self._tally.refused(refusal.code)
+
+    def _decide(self, observation: Observation, timing: int, decision: Decision) -> None:
         run_id, step = observation.run_id, observation.step
         pending = self._pending.get(run_id)
         run = pending[0] if pending else self._cache.get(run_id)
-        if step != run.pilot.step + 1 or run.closed:
+        known = observation.pin.time if observation.HasField("pin") else None
+        if step != run.pilot.step + 1 or run.closed or (known and _lacks_pin(run, known)):
             # Only a write is checked by the commit, so any other answer needs a fresh view.
             run = run if pending else self._cache.get_fresh(run_id)
             if step <= run.pilot.step:
                 self._repeat(run, step, decision)
+                _tell_pin(run, known, decision)
                 return
             if run.closed:
                 raise PreconditionError(f"run {run_id} is closed")
             if observation.consecutive and step > run.pilot.step + 1:
                 raise BehindError(f"run {run_id} is stored only up to step {run.pilot.step}")
+            if known and _lacks_pin(run, known):
+                raise BehindError(f"the store lacks the pin of run {run_id}")
 
         pilot = run.pilot
         observation.ClearField("run_id")  # The store knows the run by its key.
         try:
-            pilot.advance(observation, decision)
+            if run.pin is None and known is None:
+                pilot.advance(observation, decision)
+            else:
+                _advance_with_pins(run, observation, timing, decision)
         except LrpilotError:
             raise
         except Exception as error:
@@ -142,14 +172,19 @@ class Stepper:
         stored = [entry[:3] for entry in self._store.history(run.key, step - 1, step)]
         for past_step, _, past in unstored + stored:
             if past_step == step:
-                decision.ParseFromString(past)
+                try:
+                    decision.ParseFromString(past)
+                except DecodeError:
+                    raise DamageError(f"step {step} of run {run.id} is unreadable") from None
                 return
         raise PreconditionError(f"step {step} comes too late: the run is at step {run.pilot.step}")
 
-    def _commit(self) -> set[str]:
+    def _commit(self, damaged: dict[str, DamageError]) -> set[str]:
         now, started = time.time(), time.perf_counter()
         try:
             conflicts = self._store.append([entry[1] for entry in self._pending.values()], now)
+        except DamageError:
+            conflicts = self._commit_apart(now, damaged)
         finally:
             self.last_commit_seconds = time.perf_counter() - started
         lost, stored = set(), []
@@ -164,12 +199,50 @@ class Stepper:
         self._tally.stored(stored, self.last_commit_seconds)
         return lost
 
+    def _commit_apart(self, now: float, damaged: dict[str, DamageError]) -> set[int]:
+        """Find the runs that write to a damaged page, and store the others."""
+        unstored = set()
+        for run, append, _ in self._pending.values():
+            try:
+                unstored |= self._store.append([append], now)
+            except DamageError as damage:
+                damaged[run.id] = damage
+                unstored.add(run.key)
+        return unstored
 
-def _parse(data: bytes) -> Sequence[Observation]:
+
+def _lacks_pin(run: HeldRun, known: float) -> bool:
+    return run.pin is None or known > run.pin.time
+
+
+def _tell_pin(run: HeldRun, known: float | None, decision: Decision) -> None:
+    if run.pin and run.pin.time > (known or 0.0):
+        decision.pin.CopyFrom(run.pin)
+
+
+def _advance_with_pins(
+    run: HeldRun, observation: Observation, timing: int, decision: Decision
+) -> None:
+    """The stored decision is the one that the trainer uses, also before it has heard of a pin."""
+    pilot, pin = run.pilot, run.pilot.pin
+    known_rate, known = observation.pin.rate, observation.pin.time
+    observation.ClearField("pin")
     try:
-        observations = StepSizeRequest.FromString(data).observations
+        if timing == TIMING_DECIDED:
+            pilot.set_pin(known_rate)
+        elif timing == TIMING_DECIDING and known_rate != (pin or 0.0):
+            raise PinChangedError(f"run {run.id} has another pin")
+        pilot.advance(observation, decision)
+    finally:
+        pilot.pin = pin
+        _tell_pin(run, known, decision)
+
+
+def _parse(data: bytes) -> StepSizeRequest:
+    try:
+        request = StepSizeRequest.FromString(data)
     except DecodeError:
         raise InvalidInputError("the request is not a StepSizeRequest") from None
-    if len(observations) > MAX_BATCH:
+    if len(request.observations) > MAX_BATCH:
         raise LimitError(f"a request may hold at most {MAX_BATCH} observations")
-    return observations
+    return request

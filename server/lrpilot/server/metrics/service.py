@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from lrpilot.core.errors import BY_STATUS
+from lrpilot.core.errors import BY_STATUS, DataLossError
 from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.server.engine.cache import HeldRun, RunCache
 from lrpilot.server.metrics.endpoint import serve_page
@@ -71,6 +71,7 @@ class Metrics(Collector):
 
     def refused(self, code: int) -> None:
         self._errors[code] += 1
+        self.store_errors += code == DataLossError.code
 
     def collect(self) -> Iterator[Metric]:
         decisions = CounterMetricFamily(

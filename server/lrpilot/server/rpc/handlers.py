@@ -19,7 +19,7 @@ from lrpilot.server.engine.lifecycle import Lifecycle
 from lrpilot.server.metrics import STATUS_CODES, Metrics
 from lrpilot.server.rpc.dispatcher import Dispatcher
 from lrpilot.server.rpc.upkeep import SERVICE, StoreHealth
-from lrpilot.server.store.records import StoreError
+from lrpilot.server.store.records import DamageError, StoreError
 from lrpilot.v1 import service_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ class Handlers:
                 log.exception("a request failed")
                 refusal = LrpilotError("the service failed on this request; see its log")
             self._metrics.refused(refusal.code)
-            if isinstance(refusal, StoreError):
+            if isinstance(refusal, StoreError) and not isinstance(refusal, DamageError):
                 await self._store_health.report(str(refusal))
             return await context.abort(STATUS_CODES[refusal.code], str(refusal)[:1500])
 

@@ -10,14 +10,24 @@ import msgspec
 
 from lrpilot.core.errors import PreconditionError
 from lrpilot.server.store import schema
-from lrpilot.server.store.records import Append, Entry, Head, Listing, Origin, RunFilter, StoredRun
+from lrpilot.server.store.records import (
+    Append,
+    DamageError,
+    Entry,
+    Head,
+    Listing,
+    Origin,
+    RunFilter,
+    StoredRun,
+)
 
 PURGE_ROWS = 2000
 PROBE_BYTES = 256 * 1024
 
 _RUN = """r.id, r.name, r.controller, r.spec, r.asked_spec, r.parent_id, r.parent_step, r.created,
-    h.run, h.revision, h.step, h.seen, h.closed, h.pin"""
-_JOINED = "runs r JOIN heads h ON h.run = r.key JOIN snapshots s ON s.run = r.key"
+    h.run, h.revision, h.step, h.seen, h.closed, h.pin, p.time"""
+_JOINED = """runs r JOIN heads h ON h.run = r.key JOIN snapshots s ON s.run = r.key
+    LEFT JOIN pins p ON p.run = r.key"""
 _CONDITIONS = {
     "id": "r.id = ?",
     "id_prefix": "substr(r.id, 1, length(?)) = ?",
@@ -72,7 +82,9 @@ class Store(ABC):
             if with_room:
                 self.execute("UPDATE lrpilot SET probe = ?", os.urandom(PROBE_BYTES))
 
-    def create(self, origin: Origin, pin: float | None, first: Append) -> bool:
+    def create(
+        self, origin: Origin, pin: float | None, first: Append, pin_time: float = 0.0
+    ) -> bool:
         """Add a run, unless its id is taken. `first` has a snapshot, and its key is ignored."""
         with self.transaction():
             rows = self.execute(
@@ -87,18 +99,21 @@ class Store(ABC):
                 "INSERT INTO heads VALUES (?, 0, 0, ?, ?, ?)", key, origin.created, False, pin
             )
             self.execute("INSERT INTO snapshots VALUES (?, 0, ?)", key, b"")
+            self._write_pin_time(key, pin_time)
             self.append([msgspec.structs.replace(first, key=key, revision=0)], origin.created)
         return True
 
     def update(self, head: Head) -> bool:
-        """Write a head's `closed` and `pin`, if the run is still at its revision."""
-        return bool(
-            self.execute(
+        """Write a head's `closed` and its pin, if the run is still at its revision."""
+        with self.transaction():
+            if not self.execute(
                 """UPDATE heads SET revision = revision + 1, closed = ?, pin = ?
                 WHERE run = ? AND revision = ? RETURNING run""",
                 *(head.closed, head.pin, head.key, head.revision),
-            )
-        )
+            ):
+                return False
+            self._write_pin_time(head.key, head.pin_time)
+        return True
 
     def delete(self, head: Head) -> bool:
         """Remove a run, if it is still at its revision. `purge` frees its history later."""
@@ -109,6 +124,7 @@ class Store(ABC):
                 return False
             self.execute("DELETE FROM runs WHERE key = ?", head.key)
             self.execute("DELETE FROM snapshots WHERE run = ?", head.key)
+            self.execute("DELETE FROM pins WHERE run = ?", head.key)
             cohort = head.key // self.cohort_size
             self.execute("INSERT INTO doomed VALUES (?, ?, ?)", head.key, cohort, head.step)
         return True
@@ -157,7 +173,13 @@ class Store(ABC):
         return list(map(Entry._make, rows))
 
     def find(self, wanted: RunFilter, limit: int) -> list[Listing]:
-        """Matching runs, newest first."""
+        """Matching runs, newest first. Where history is damaged, they lack their latest step."""
+        try:
+            return self._find(wanted, limit, latest="h.step")
+        except DamageError:
+            return self._find(wanted, limit, latest="NULL")
+
+    def _find(self, wanted: RunFilter, limit: int, latest: str) -> list[Listing]:
         conditions, values = ["1 = 1"], []
         for field, value in msgspec.structs.asdict(wanted).items():
             if value is not None:
@@ -167,12 +189,12 @@ class Store(ABC):
             f"""SELECT {_RUN}, e.step, e.observation, e.decision, e.time,
                 CASE WHEN e.step IS NULL THEN s.snapshot END
             FROM {_JOINED} LEFT JOIN history e
-                ON e.cohort = r.key / {self.cohort_size} AND e.step = h.step AND e.run = r.key
+                ON e.cohort = r.key / {self.cohort_size} AND e.step = {latest} AND e.run = r.key
             WHERE {" AND ".join(conditions)} ORDER BY r.key DESC LIMIT ?""",
             *(*values, limit),
         )
         return [
-            Listing(*_origin_and_head(row), None if row[-1] else Entry(*row[-5:-1]), row[-1])
+            Listing(*_origin_and_head(row), Entry(*row[-5:-1]) if row[-5] else None, row[-1])
             for row in rows
         ]
 
@@ -185,6 +207,13 @@ class Store(ABC):
     def read_policy(self, digest: str) -> bytes | None:
         rows = self.execute("SELECT content FROM policies WHERE digest = ?", digest)
         return rows[0][0] if rows else None
+
+    def _write_pin_time(self, key: int, time: float) -> None:
+        if time:
+            self.execute(
+                "INSERT INTO pins VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET time = ?",
+                *(key, time, time),
+            )
 
     def _prepare_tables(self, existing: set[str]) -> None:
         if "lrpilot" not in existing:
@@ -199,8 +228,13 @@ class Store(ABC):
             raise PreconditionError(
                 f"the store has format version {version}, from a newer lrpilot; upgrade this one"
             )
+        for table, statement in schema.ADDED_TABLES.items():
+            if table not in existing:
+                self.execute(statement.format(**self.column_types))
 
 
 def _origin_and_head(row: Sequence[Any]) -> tuple[Origin, Head]:
-    key, revision, step, seen, closed, pin = row[8:14]
-    return Origin(*row[:8]), Head(key, revision, step, seen, bool(closed), pin)
+    key, revision, step, seen, closed, pin, pin_time = row[8:15]
+    origin = Origin(*row[:8])
+    pin_time = pin_time or (origin.created if pin else 0.0)  # Earlier releases kept no time.
+    return origin, Head(key, revision, step, seen, bool(closed), pin, pin_time)

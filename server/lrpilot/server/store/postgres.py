@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from lrpilot.core.errors import InvalidInputError
 from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Append, StoreError
+from lrpilot.server.store.records import Append, DamageError, StoreError
 
 SCHEMA_LOCK = 0x6C7270696C6F74  # "lrpilot"; replicas that start together create the tables once.
 DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "application_name": "lrpilot"}
@@ -69,7 +69,7 @@ class PostgresStore(Store):
                 tables = store.execute(
                     """SELECT tablename FROM pg_tables WHERE schemaname = current_schema()
                     AND tablename IN ('lrpilot', 'runs', 'heads', 'snapshots', 'history',
-                    'doomed', 'policies')"""
+                    'doomed', 'policies', 'pins')"""
                 )
                 store._prepare_tables({name for (name,) in tables})
         except BaseException:
@@ -128,4 +128,5 @@ class PostgresStore(Store):
         cause = str(error).partition("\n")[0]
         if password := self._settings.get("password"):
             cause = cause.replace(password, "***")
-        return StoreError(f"the PostgreSQL store failed: {cause}")
+        damaged = isinstance(error, psycopg.errors.DataCorrupted | psycopg.errors.IndexCorrupted)
+        return (DamageError if damaged else StoreError)(f"the PostgreSQL store failed: {cause}")

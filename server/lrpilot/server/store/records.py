@@ -4,12 +4,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from lrpilot.core.errors import UnavailableError
+from lrpilot.core.errors import DataLossError, UnavailableError
 from lrpilot.v1.service_pb2 import Step
 
 
 class StoreError(UnavailableError):
     """The database failed. A write may or may not have taken effect."""
+
+
+class DamageError(StoreError):
+    """Some stored data is unreadable. The rest of the store works."""
+
+    code = DataLossError.code
 
 
 class Entry(NamedTuple):
@@ -49,6 +55,7 @@ class Head(NamedTuple):
     seen: float
     closed: bool
     pin: float | None
+    pin_time: float = 0.0  # When the pin was last set or lifted; 0 if never.
 
 
 class StoredRun(NamedTuple):

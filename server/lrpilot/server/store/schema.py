@@ -26,3 +26,7 @@ TABLES = [
     "CREATE TABLE doomed (run {integer} PRIMARY KEY, cohort BIGINT NOT NULL, step BIGINT NOT NULL)",
     "CREATE TABLE policies (digest TEXT PRIMARY KEY, content {blob} NOT NULL)",
 ]
+# Tables that a store of the same version may lack, and that an earlier release leaves alone.
+ADDED_TABLES = {
+    "pins": "CREATE TABLE pins (run {integer} PRIMARY KEY, time DOUBLE PRECISION NOT NULL)",
+}

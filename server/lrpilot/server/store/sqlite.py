@@ -10,7 +10,7 @@ import filelock
 
 from lrpilot.core.errors import PreconditionError
 from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Append, StoreError
+from lrpilot.server.store.records import Append, DamageError, StoreError
 
 # Writes run on the event loop, so another program's lock is an error to retry, not a wait.
 BUSY_SECONDS = 0.05
@@ -126,4 +126,7 @@ class SqliteStore(Store):
         return conflicts
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
-        return StoreError(f"the store {self._path.name} failed: {error}")
+        damaged = getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT")
+        return (DamageError if damaged else StoreError)(
+            f"the store {self._path.name} failed: {error}"
+        )
