@@ -17,21 +17,21 @@ class Average(msgspec.Struct):
     count: int = 0
     shapes: Shapes = ()
     layout: Layout = None
-    mean: bytearray = msgspec.field(default_factory=bytearray)  # Little-endian float64.
+    mean: memoryview = memoryview(b"")  # Little-endian float64.
 
-    def add(self, arrays: list[Any], layout: Layout, settled_since: int) -> None:
-        values = flatten(arrays)
+    def including(self, arrays: list[Any], layout: Layout, settled_since: int) -> "Average":
+        values, count = flatten(arrays), 1
         if self.count and settled_since and settled_since == self.settled_since:
-            self.count += 1
+            count += self.count
             mean = np.frombuffer(self.mean, "<f8")
             masked = np.isinf(mean)
             np.subtract(values, mean, out=values, where=~masked)
-            values /= self.count
-            mean += values
+            values /= count
+            values += mean
+            shapes, layout = self.shapes, self.layout
         else:
-            self.settled_since, self.count = settled_since, 1
-            self.shapes, self.layout = tuple(tuple(array.shape) for array in arrays), layout
-            self.mean = bytearray(values.astype("<f8", copy=False))
+            shapes = tuple(tuple(array.shape) for array in arrays)
+        return Average(settled_since, count, shapes, layout, values.astype("<f8", copy=False).data)
 
     def value(self) -> Any:
         """NumPy arrays, nested as the parameters were; None before any were reported."""

@@ -21,10 +21,11 @@ class Observer:
         self.tracker = Tracker()
         self.average = Average() if average else None
         self._vectors: tuple[str, ...] = ()  # Those that the controller reads.
-        self._params: tuple[list[Any], Layout] | None = None  # Between `describe` and `keep`.
+        # Between `describe` and `keep`: the parameters, and the average that they will join.
+        self._params: tuple[list[Any], Layout, Average | None] | None = None
         self._first = Observation()
         if first_params is not None:
-            self._params = arrays_of(first_params, "params")
+            self._params = (*arrays_of(first_params, "params"), self.average)
             self.tracker.take(self._params[0])
             self.tracker.measure(self._first)
             self.keep(Decision())
@@ -70,7 +71,7 @@ class Observer:
                 raise InvalidInputError("give params or distance, not both")
             observation.anchor = last.anchor
         elif params is not None:
-            self._params = arrays_of(params, "params")
+            self._params = (*arrays_of(params, "params"), self.average)
             self.tracker.take(self._params[0], has_gradient=signals.get("gradient") is not None)
         for name in self._vectors:
             given = self._params[0] if self._params and name == "params" else signals.get(name)
@@ -84,9 +85,14 @@ class Observer:
             self.average.settled_since = 0  # The next parameters begin a new mean.
 
     def keep(self, decision: Decision) -> None:
-        params, self._params = self._params, None
-        if params and self.tracker.keep(decision.anchor) and self.average:
-            self.average.add(*params, decision.settled_since)
+        """Remember the step. A signal handler that saves a checkpoint may interrupt this and call
+        it again, so it, and all that it calls, must assign new state and never accumulate in place.
+        """
+        if taken := self._params:
+            arrays, layout, average = taken
+            if self.tracker.keep(decision.anchor) and average:
+                self.average = average.including(arrays, layout, decision.settled_since)
+            self._params = None
 
 
 def _vector(value: Any, name: str) -> list[float]:
