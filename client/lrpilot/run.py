@@ -137,6 +137,7 @@ class Run:
             loss: The latest training loss.
             eval_loss: The loss on held-out data, at the steps that have one.
             kl: The KL divergence that the last update caused.
+            stopped_early: True if that update was cut short because its KL was too high.
             context: Numbers that describe the task, for a meta-policy.
             applied_rate: The rate used since the last step, if it was not `Run.rate`.
         """

@@ -31,6 +31,7 @@ class Observation(msgspec.Struct, gc=False):
     loss: Annotated[float | None, Reported("loss", "loss")] = None
     kl: Annotated[float | None, Reported("KL", "KL divergence")] = None
     eval_loss: Annotated[float | None, Reported("eval loss", "held-out loss")] = None
+    stopped_early: Annotated[float | None, Reported("early stop", "early stop for KL")] = None
 
     distance: Annotated[float | None, MEASURED] = None
     moved: Annotated[float | None, MEASURED] = None
