@@ -22,6 +22,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 EXTRAS = {
     "fqi": ("sklearn", "numba"),
     "sim": ("sklearn", "numba", "gymnasium", "matplotlib"),
+    "deep": ("jax", "optax", "gymnax", "matplotlib", "joblib"),
     "mujoco": ("gymnasium", "mujoco"),
     "ray": ("ray",),
 }

@@ -47,7 +47,8 @@ def main() -> None:
 
 
 @main.group(
-    cls=LazyGroup, modules={name: f"lrpilot.cli.sim_{name}" for name in ("td", "pg", "bound")}
+    cls=LazyGroup,
+    modules={name: f"lrpilot.cli.sim_{name}" for name in ("td", "pg", "deep", "bound")},
 )
 def sim() -> None:
     """Run experiments against the service."""

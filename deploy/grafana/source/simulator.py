@@ -14,10 +14,10 @@ def simulator() -> Dashboard:
     panels = [
         _latest("TD: NEU (lower is better)", "neu", "td").unit("sci").decimals(2),
         graph("TD: NEU", {LEGEND: _series("neu", "td")}).scale_distribution(parts.LOG_SCALE),
-        _latest("Policy gradient: return (higher is better)", "episode_return", "pg"),
-        graph("Policy gradient: return", {LEGEND: _series("episode_return", "pg")}),
+        _latest("Control: return (higher is better)", "episode_return", "pg|deep"),
+        graph("Control: return", {LEGEND: _series("episode_return", "pg|deep")}),
         _latest("TD: diverged runs", "diverged_runs", "td"),
-        graph("Step size", {LEGEND: _series("step_size", "td|pg")}).scale_distribution(
+        graph("Step size", {LEGEND: _series("step_size", "td|pg|deep")}).scale_distribution(
             parts.LOG_SCALE
         ),
         graph("Progress", {"{{experiment}}: {{task}}": progress}, 24).unit("percentunit"),
