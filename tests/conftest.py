@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lrpilot.remote.sender import flush_all
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 
@@ -51,6 +52,7 @@ def serve(tmp_path_factory):
         return servers[-1]
 
     yield start
+    flush_all()  # Or a run that was left open would report an outage during the next test.
     for server in servers:
         server.kill()
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from lrpilot.core.errors import InvalidInputError
-from lrpilot.link import OnOutage, Route
 from lrpilot.remote.endpoint import Endpoint, find_endpoint
+from lrpilot.remote.route import OnOutage, Route
 from lrpilot.v1.limits import MAX_STEP
 from lrpilot.v1.service_pb2 import RunSpec
 from lrpilot.values import scalar
 
 Learner = Literal["linear", "supervised", "on-policy", "off-policy", "unknown", "network"]
 UNDECLARED = ("unknown", "network")
-DEFAULT_TIMEOUT = 1.25  # With the switch to the local engine, an outage then costs under 2 s.
+DEFAULT_TIMEOUT = 1.25
 
 
 def make_spec(

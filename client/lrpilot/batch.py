@@ -2,16 +2,14 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from lrpilot.core.errors import BatchError, InvalidInputError, LrpilotError, UnavailableError
-from lrpilot.link import Route
+from lrpilot.core.errors import BatchError, InvalidInputError, LrpilotError
 from lrpilot.observer import KEYWORDS
 from lrpilot.run import Run
 from lrpilot.tracking import Tracker
-from lrpilot.v1.limits import MAX_BATCH, MAX_MESSAGE_BYTES
-from lrpilot.v1.service_pb2 import Decision, Observation, StepSizeRequest, StepSizeResponse
+from lrpilot.v1.service_pb2 import Observation
 
 Member = tuple[int, Run, Observation]  # With its index in the batch.
 
@@ -33,8 +31,8 @@ def step_many(runs: Sequence[Run], **signals: Any) -> list[float]:
         for run in in_lock_order:
             run._lock.acquire()
             locks.append(run._lock)
-        for route, (request, members) in _observe(runs, rows, failures).items():
-            _decide(route, request, members, failures)
+        for members in _observe(runs, rows, failures):
+            _decide(members, failures)
         if failures:
             raise BatchError(failures)
         return [run._link.decision.rate for run in runs]
@@ -56,59 +54,33 @@ def _rows(count: int, signals: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _observe(
     runs: Sequence[Run], rows: Iterator[dict[str, Any]], failures: dict[int, LrpilotError]
-) -> dict[Route | None, tuple[StepSizeRequest, list[Member]]]:
-    """A request for each route that is up, and one for the runs that decide here."""
-    messages: dict[Route | None, tuple[StepSizeRequest, list[Member]]] = defaultdict(
-        lambda: (StepSizeRequest(), [])
-    )
+) -> Iterable[list[Member]]:
+    """The runs with their observations, in groups that can share a message."""
+    groups: dict[Hashable, list[Member]] = defaultdict(list)
     with_params = []
     for index, (run, row) in enumerate(zip(runs, rows, strict=False)):
-        request, members = messages[run._link.route if run._link.online else None]
-        observation = request.observations.add()
+        observation = Observation()
         try:
-            has_params = run._observe(observation, row)
+            if run._observe(observation, row):
+                with_params.append((run._observer.tracker, observation))
         except LrpilotError as error:
-            del request.observations[-1]
             failures[index] = error
-            continue
-        members.append((index, run, observation))
-        if has_params:
-            with_params.append((run._observer.tracker, observation))
+        else:
+            groups[run._link.group].append((index, run, observation))
     Tracker.measure_together(with_params)
-    return messages
+    return groups.values()
 
 
-def _decide(
-    route: Route | None,
-    request: StepSizeRequest,
-    members: list[Member],
-    failures: dict[int, LrpilotError],
-) -> None:
-    decisions: Iterable[Decision | None] = itertools.repeat(None)
-    if route and members:
+def _decide(members: list[Member], failures: dict[int, LrpilotError]) -> None:
+    indices, runs, observations = zip(*members, strict=True)
+    links = [run._link for run in runs]
+    try:
+        answers = links[0].ask(links, observations)
+    except LrpilotError as error:
+        failures.update(dict.fromkeys(indices, error))
+        return
+    for (index, run, observation), answer in zip(members, answers, strict=True):
         try:
-            decisions = _exchange(route, request)
-        except LrpilotError as error:
-            if route.on_outage != "continue":
-                failures.update({index: error for index, _, _ in members})
-                return
-            if isinstance(error, UnavailableError):
-                route.go_on_without(error)
-    for (index, run, observation), decision in zip(members, decisions, strict=False):
-        if decision is not None and decision.rate:
-            run._adopt(run._link.accept(observation, decision))
-            continue
-        try:  # Alone, a run reopens itself, decides in this process, or says what is wrong.
-            run._adopt(run._link.decide(StepSizeRequest(observations=[observation])))
+            run._adopt(run._link.conclude(observation, answer))
         except LrpilotError as error:
             failures[index] = error
-
-
-def _exchange(route: Route, request: StepSizeRequest) -> list[Decision]:
-    data = request.SerializeToString()
-    count = len(request.observations)
-    if count > 1 and (count > MAX_BATCH or len(data) > MAX_MESSAGE_BYTES):
-        halves = request.observations[: count // 2], request.observations[count // 2 :]
-        return [d for half in halves for d in _exchange(route, StepSizeRequest(observations=half))]
-    response = route.persist(lambda channel, timeout: channel.exchange(data, timeout))
-    return list(StepSizeResponse.FromString(response).decisions)

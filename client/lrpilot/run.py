@@ -12,10 +12,11 @@ from typing import Any, Self
 from lrpilot.arguments import Learner, amend, declare, horizon_steps, make_route, make_spec
 from lrpilot.checkpoint import Checkpoint
 from lrpilot.core.errors import LrpilotError
-from lrpilot.link import Link, OnOutage, Route
+from lrpilot.link import Link, open_here
 from lrpilot.observer import Observer
 from lrpilot.remote.endpoint import Endpoint
-from lrpilot.v1.service_pb2 import Decision, Observation, OpenRunRequest, RunSpec, StepSizeRequest
+from lrpilot.remote.route import OnOutage, Route
+from lrpilot.v1.service_pb2 import Decision, Observation, OpenRunRequest, RunSpec
 
 log = logging.getLogger("lrpilot")
 
@@ -54,8 +55,9 @@ def start(
         resume: A `state_dict()` to go on from, as a new branch of that run.
         address: HOST:PORT of a service, by default LRPILOT_ADDRESS. With neither, the run
             is decided in this process.
-        on_outage: When the service stops answering, "continue" with the same rates in this
-            process, "wait" for it, or "raise" `UnavailableError`.
+        on_outage: With "continue", a step does not depend on the service: this process works
+            out the same rate. With "wait" or "raise", each rate is stored before it is returned,
+            and an outage makes the step wait, or raise `UnavailableError`.
         timeout: Seconds without an answer that make an outage.
     """
     spec = make_spec(name, rate, controller, options, horizon, min_rate, max_rate, average)
@@ -74,17 +76,20 @@ class Run:
         observer: Observer,
         resume: Mapping[str, Any] | None,
     ) -> None:
-        self._asked = spec
+        self._asked, self._route = spec, route
         self._lock = threading.RLock()  # A signal handler may save a checkpoint mid-step.
         self._closed = False
+        self._observed_step = 0  # Until the observer has kept that step.
+        self._warnings: set[str] = set()
         if resume is None:
             self._observer = observer
             request = OpenRunRequest(run_id=uuid.uuid4().hex, spec=spec)
-            self._link = Link(request, route, must_reach=True)
-            observer.serve(spec, tuple(self._link.opening.vectors))
+            self._link = _open_link(request, route, at_start=True)
+            self._vectors: tuple[str, ...] | None = None  # Those that the observer reports.
+            self._note(self._link.decision)
             self._horizon, self._horizon_moved = spec.horizon, False
         else:
-            self._branch(resume, route, must_reach=True)
+            self._branch(resume, at_start=True)
         _runs.add(self)
 
     @property
@@ -141,24 +146,26 @@ class Run:
             context: Numbers that describe the task, for a meta-policy.
             applied_rate: The rate used since the last step, if it was not `Run.rate`.
         """
-        request = StepSizeRequest()
-        observation = request.observations.add()
+        observation = Observation()
         with self._lock:
             if self._observe(observation, signals):
                 self._observer.tracker.measure(observation)
-            return self._adopt(self._link.decide(request))
+            return self._adopt(self._link.decide(observation))
 
     def forget_params(self) -> None:
         """Call after reshaping the model. Distances and the average start again from it."""
         with self._lock:
+            self._complete_step()
             self._observer.forget_params()
 
     def state_dict(self) -> dict[str, Any]:
         """A checkpoint of built-in types. It needs no service, and holds no credentials."""
         while True:
             with self._between_steps() as locked:
+                if locked:
+                    self._complete_step()
                 link, observer = self._link, self._observer
-                run = link.journal.open_request(with_backlog=False).SerializeToString()
+                run = link.journal.open_request().SerializeToString()
                 state = observer.checkpoint(run, link.decision.step, self._horizon).to_dict()
                 if locked or link.waiting:  # Otherwise the step went through meanwhile.
                     return state
@@ -168,14 +175,15 @@ class Run:
         with self._lock:
             self._check_open()
             old = self._link
-            self._branch(state, old.route, must_reach=False)
+            self._branch(state, at_start=False)
             old.close()
 
     def close(self) -> None:
-        """End the run. This does not raise, nor wait for a service that is known to be down."""
+        """End the run, once its last steps are stored or `timeout` has passed. Never raises."""
         with self._between_steps():
-            self._closed = True
-            self._link.close()
+            self._closed, link = True, self._link
+            self._route, self._link = None, link.detached()
+            link.close()
 
     def __enter__(self) -> Self:
         return self
@@ -193,10 +201,12 @@ class Run:
     def _observe(self, observation: Observation, signals: dict[str, Any]) -> bool:
         """True if the tracker has parameters to measure."""
         self._check_open()
+        if self._observed_step:
+            self._complete_step()
         journal, last = self._link.journal, self._link.decision
         step = last.step
         observation.run_id = journal.run_id
-        observation.step = step + 1
+        observation.step = self._observed_step = step + 1
         observation.consecutive = step == journal.last_step
         if self._horizon_moved:  # Sent with every step from then on, so it cannot get lost.
             observation.horizon = self._horizon
@@ -204,11 +214,26 @@ class Run:
 
     def _adopt(self, decision: Decision) -> float:
         self._observer.keep(decision)
-        if decision.warning:
-            log.warning("lrpilot: %s.", decision.warning)
+        self._observed_step = 0
+        if decision.warning or self._link.vectors is not self._vectors:
+            self._note(decision)
         return decision.rate
 
-    def _branch(self, state: Mapping[str, Any], route: Route | None, *, must_reach: bool) -> None:
+    def _note(self, decision: Decision) -> None:
+        vectors = self._link.vectors
+        if vectors not in (None, self._vectors):
+            self._observer.serve(self._link.journal.spec, vectors or ())
+        self._vectors = vectors
+        if decision.warning and decision.warning not in self._warnings:
+            self._warnings.add(decision.warning)
+            log.warning("lrpilot: %s.", decision.warning)
+
+    def _complete_step(self) -> None:
+        """A signal or an exception may have come between a step's decision and its end."""
+        if self._observed_step and (latest := self._link.latest()).step == self._observed_step:
+            self._adopt(latest)
+
+    def _branch(self, state: Mapping[str, Any], *, at_start: bool) -> None:
         saved = Checkpoint.from_dict(state)
         request = OpenRunRequest.FromString(saved.run)
         step = request.steps[-1].decision.step if request.steps else 0
@@ -216,12 +241,15 @@ class Run:
             request.parent_id, request.parent_step = request.run_id, step
         request.run_id = uuid.uuid4().hex
         amend(request.spec, self._asked)
-        self._link = Link(request, route, must_reach=must_reach)
-        self._observer = Observer.restore(saved, request.spec)
-        self._link.decision.step = saved.step  # Ahead of the journal if the rate was being held.
-        self._horizon, self._horizon_moved = saved.horizon, True
+        request.pin.SetInParent()  # Also from an old checkpoint, the branch takes a later pin.
+        link = _open_link(request, self._route, at_start=at_start)
+        link.decision.step = saved.step  # Ahead of the journal if the rate was being held.
+        observer, horizon = Observer.restore(saved, request.spec), saved.horizon
         if self._asked.horizon not in (0, request.spec.horizon):  # Asked anew, so it is meant.
-            self._horizon = self._asked.horizon
+            horizon = self._asked.horizon
+        self._observed_step, self._horizon_moved, self._vectors = 0, True, saved.vectors
+        self._link, self._observer, self._horizon = link, observer, horizon
+        self._note(Decision())
 
     @contextlib.contextmanager
     def _between_steps(self) -> Iterator[bool]:
@@ -238,6 +266,18 @@ class Run:
     def _check_open(self) -> None:
         if self._closed:
             raise LrpilotError("the run is closed")
+
+
+def _open_link(request: OpenRunRequest, route: Route | None, *, at_start: bool) -> Link:
+    if route is None:
+        return Link(request, *open_here(request))
+    # These load gRPC, which the in-process mode is spared.
+    from lrpilot.remote.ahead import AheadLink
+    from lrpilot.remote.blocking import BlockingLink
+
+    if route.on_outage == "continue":
+        return AheadLink(request, route, at_start=at_start)
+    return BlockingLink(request, route)
 
 
 def _unlock_runs() -> None:

@@ -10,7 +10,8 @@ MESSAGES = "lrpilot_decision_duration_seconds_count"
 
 def test_many_runs_share_one_message(serve):
     server = serve()
-    runs = [lrpilot.start(**SLOPE, address=server.address) for _ in range(20)]
+    remote = {"address": server.address, "on_outage": "raise", "timeout": 60}
+    runs = [lrpilot.start(**SLOPE, **remote) for _ in range(20)]
     assert lrpilot.step_many(runs, params=np.ones((20, 3))) == [0.1] * 20
     assert server.samples(MESSAGES)[0].value == 1
 

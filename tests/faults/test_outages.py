@@ -194,7 +194,7 @@ def test_a_run_that_the_service_refuses_goes_on_here(shared_server, caplog):
     assert ["is closed" in record.message for record in warnings(caplog)] == [True]
 
 
-@pytest.mark.parametrize("on_outage", ["continue", "wait"])
+@pytest.mark.parametrize("on_outage", ["raise"])
 def test_no_service_at_the_start_is_an_error(on_outage):
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(lrpilot.UnavailableError, match=f"{address}.*lrpilot serve"):

@@ -1,6 +1,7 @@
 """Talking to the service with nothing but the generated stubs."""
 
 from lrpilot.admin import Admin
+from lrpilot.remote.sender import flush_all
 from lrpilot.v1 import service_pb2 as pb
 
 
@@ -19,6 +20,12 @@ def step(stub, run_id, number, **fields):
 
 
 def history(address, run_id):
+    """With all the steps that this process has taken."""
+    flush_all()
+    return history_so_far(address, run_id)
+
+
+def history_so_far(address, run_id):
     with Admin(address) as admin:
         return [past for chunk in admin.history([run_id]) for past in chunk.steps]
 

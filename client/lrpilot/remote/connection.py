@@ -1,39 +1,35 @@
-"""A process's line to one service, shared by its runs, and watched through outages."""
+"""A process's line to one service, shared by its runs: redialling, retries and outages."""
 
-import contextlib
-import itertools
+import _thread
 import logging
 import os
+import random
 import threading
 import time
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from lrpilot.core.errors import LrpilotError, UnavailableError
 from lrpilot.remote.channel import Channel
 from lrpilot.remote.endpoint import Endpoint
-from lrpilot.v1.service_pb2 import StepSizeRequest
+from lrpilot.remote.failures import LateError
 
 log = logging.getLogger("lrpilot")
 
 T = TypeVar("T")
 Action = Callable[[Channel, float], T]  # Takes the channel and the seconds that it may spend.
 
-WATCH_SECONDS = 0.1
-PROBE_SECONDS = 0.25
-PROBE_TIMEOUT = 1.0
-RETRY_PAUSES = (0.0, 0.05, 0.1)
-LONGEST_PAUSE = 0.25
+FIRST_PAUSE = 0.05
+LONGEST_PAUSE = 2.0
+SHORTEST_ATTEMPT = 0.1
 LONGEST_ATTEMPT = 30.0
-MAX_ERRANDS = 1000
-ERRAND_SECONDS = 600.0
+DIAL_SECONDS = 5.0  # A far service needs several round trips before its first answer.
 
+_jitter = random.SystemRandom()  # Not the shared generator, which a trainer seeds and relies on.
 _connections: weakref.WeakValueDictionary[tuple[int, Endpoint], "Connection"] = (
     weakref.WeakValueDictionary()
 )
-_kept_until: dict["Connection", float] = {}  # Those with errands, which may outlive their runs.
 
 
 def connect(endpoint: Endpoint) -> "Connection":
@@ -41,39 +37,57 @@ def connect(endpoint: Endpoint) -> "Connection":
     return _connections.get(key) or _connections.setdefault(key, Connection(endpoint))
 
 
+def backoff() -> Iterator[float]:
+    """Pauses between tries: none, then doubling, each cut at random so that a fleet spreads out."""
+    yield 0.0
+    pause = FIRST_PAUSE
+    while True:
+        yield pause * _jitter.uniform(0.5, 1.0)
+        pause = min(2 * pause, LONGEST_PAUSE)
+
+
 class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
         self.pid = os.getpid()
-        self.down = False
+        self.target = endpoint.target
+        self.in_outage = False  # From the warning until the service is prompt again.
         self._endpoint = endpoint
-        self._lock = threading.Lock()
-        self._errands: deque[Action[object]] = deque(maxlen=MAX_ERRANDS)
-        self._current = [Channel(endpoint)]  # A cell, which the clean-up can hold without us.
-        for chore, seconds in ((self._watch, WATCH_SECONDS), (self._probe, PROBE_SECONDS)):
-            arguments = (weakref.WeakMethod(chore), seconds, self._current)
-            threading.Thread(target=_repeat, args=arguments, name="lrpilot", daemon=True).start()
+        self._lock = threading.RLock()
+        self._dial()
+
+    def check_process(self) -> None:
+        if self.pid != os.getpid():
+            raise LrpilotError(
+                "a remote run cannot be used in a forked child;"
+                " call lrpilot.start(resume=run.state_dict(), ...) there"
+            )
+
+    def redial(self, channel: Channel, error: Exception) -> None:
+        """After a failure on `channel`. The next try may then reach another replica."""
+        dialling = not channel.has_answered and time.monotonic() < self._dialled + DIAL_SECONDS
+        if isinstance(error, LateError) and dialling:
+            return
+        with self._lock:
+            if self.channel is channel:
+                close_old = self._close_channel
+                self._dial()
+                close_old()
 
     def attempt(self, action: Action[T], timeout: float) -> T:
-        """One try. After a failure the next try dials afresh, and may reach another replica."""
-        channel = self._current[0]
+        channel = self.channel
         try:
-            result = action(channel, timeout)
-        except UnavailableError:
-            with self._lock:
-                if self._current[0] is channel:
-                    self._current[0] = Channel(self._endpoint)
-                    channel.close()
+            return action(channel, timeout)
+        except UnavailableError as error:
+            self.redial(channel, error)
             raise
-        if self.down:
-            self.down = False
-            log.info("lrpilot: the service at %s is back", self._endpoint.target)
-        return result
 
     def greet(self, action: Action[T], timeout: float) -> T:
         """A first call, which fails at once if no service is there."""
         started = time.monotonic()
         try:
             return self.attempt(action, timeout)
+        except LateError:
+            raise
         except UnavailableError:  # The channel may date from before a restart.
             return self.attempt(action, max(timeout - (time.monotonic() - started), 0.0))
 
@@ -83,55 +97,42 @@ class Connection:
         pauses: Iterator[float] | None = None
         while True:
             try:
-                return self.attempt(action, allowed)
+                result = self.attempt(action, allowed)
             except UnavailableError as error:
-                pauses = pauses or itertools.chain(RETRY_PAUSES, itertools.repeat(LONGEST_PAUSE))
+                pauses = pauses or backoff()
                 pause, spent = next(pauses), time.monotonic() - started
                 if not forever:
+                    pause = min(pause, (timeout - spent) / 2)
                     allowed = timeout - spent - pause
-                    if allowed < WATCH_SECONDS:
+                    if allowed < SHORTEST_ATTEMPT:
                         raise
-                elif spent > timeout:
-                    allowed = max(timeout, min(spent, LONGEST_ATTEMPT))  # It may just be slow.
-                    self.report_outage(error, "Training waits until it is back")
+                elif spent >= timeout:
+                    allowed = max(timeout, min(2 * spent, LONGEST_ATTEMPT))  # It may just be slow.
+                    self.begin_outage(error, "Training waits until it is back")
                 time.sleep(pause)
+            else:
+                if self.in_outage and time.monotonic() - started < timeout:
+                    self.end_outage()
+                return result
 
-    def report_outage(self, error: LrpilotError, consequence: str) -> None:
+    def begin_outage(self, error: Exception, consequence: str) -> None:
         with self._lock:
-            if not self.down:
-                log.warning("lrpilot: %s. %s.", error, consequence)
-            self.down = True
+            known, self.in_outage = self.in_outage, True
+        if not known:
+            log.warning("lrpilot: %s. %s.", error, consequence)
 
-    def when_back(self, errand: Action[object]) -> None:
-        self._errands.append(errand)
-        _kept_until[self] = time.monotonic() + ERRAND_SECONDS
+    def end_outage(self) -> None:
+        if self.in_outage:
+            self.in_outage = False
+            log.info("lrpilot: the service at %s is back", self.target)
 
-    def _watch(self) -> None:
-        self._current[0].cancel_overdue()
-
-    def _probe(self) -> None:
-        with contextlib.suppress(LrpilotError):
-            if self.down:
-                self.attempt(_check_store, PROBE_TIMEOUT)
-            while self._errands:
-                self.attempt(self._errands.popleft(), PROBE_TIMEOUT)
-        if not self._errands or time.monotonic() > _kept_until.get(self, 0.0):
-            _kept_until.pop(self, None)
+    def _dial(self) -> None:
+        self.channel, self._dialled = Channel(self._endpoint), time.monotonic()
+        self._close_channel = weakref.finalize(self, _close, self.channel, self.pid)
+        self._close_channel.atexit = False
 
 
-def _check_store(channel: Channel, timeout: float) -> None:
-    channel.call("StepSizeOnce", StepSizeRequest(), timeout)
-
-
-def _repeat(
-    chore: "weakref.WeakMethod[Callable[[], None]]", seconds: float, current: list[Channel]
-) -> None:
-    """Do the chore for as long as its connection lives, then close the channel.
-
-    A finalizer could run inside gRPC's own locks, so the closing is done here.
-    """
-    while method := chore():
-        method()
-        del method
-        time.sleep(seconds)
-    current[0].close()
+def _close(channel: Channel, pid: int) -> None:
+    """In a thread, because the collector may interrupt code that holds gRPC's locks."""
+    if pid == os.getpid():
+        _thread.start_new_thread(channel.close, ())

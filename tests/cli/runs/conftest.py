@@ -23,6 +23,7 @@ class Operator:
 
     def start(self, name=None, steps=1, **arguments):
         arguments = {"rate": 0.5, "controller": "constant", "timeout": 60, **arguments}
+        arguments.setdefault("on_outage", "raise")  # Each step is stored when it returns.
         run = lrpilot.start(name, address=self.server.address, **arguments)
         self.started.append(run)
         for _ in range(steps):

@@ -55,7 +55,8 @@ class Stepper:
     def answer(self, requests: Sequence[bytes]) -> list[bytes | LrpilotError]:
         """A response or a refusal for each request, after one commit for them all."""
         responses: list[StepSizeResponse | LrpilotError] = []
-        accepted, jobs = [], []
+        accepted = []
+        jobs: list[Job] = []
         for data in requests:
             try:
                 request = _parse(data)
