@@ -9,6 +9,7 @@ import msgspec
 
 from lrpilot.averaging import Average
 from lrpilot.core.errors import CheckpointError
+from lrpilot.gradients import GradientState
 from lrpilot.tracking import TrackerState
 
 FORMAT_VERSION = 1
@@ -21,6 +22,7 @@ class Checkpoint(msgspec.Struct):
     vectors: tuple[str, ...]
     tracker: TrackerState | None
     average: Average | None
+    gradients: GradientState | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Only an int and strings, which JSON and `torch.load(weights_only=True)` accept."""

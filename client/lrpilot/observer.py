@@ -7,6 +7,7 @@ from lrpilot.averaging import Average
 from lrpilot.checkpoint import Checkpoint
 from lrpilot.core.errors import InvalidInputError
 from lrpilot.core.signals import REPORTED, VECTORS
+from lrpilot.gradients import Gradients, Sample, gradients_for
 from lrpilot.tracking import Tracker
 from lrpilot.v1.limits import MAX_VECTOR
 from lrpilot.v1.service_pb2 import Decision, Observation, RunSpec
@@ -20,6 +21,8 @@ class Observer:
     def __init__(self, *, average: bool, first_params: Any = None) -> None:
         self.tracker = Tracker()
         self.average = Average() if average else None
+        self.gradients: Gradients | None = None  # Only a supervised run reads them.
+        self._estimated = False  # Between `describe` and `keep`.
         self._vectors: tuple[str, ...] = ()  # Those that the controller reads.
         # Between `describe` and `keep`: the parameters, and the average that they will join.
         self._params: tuple[list[Any], Layout, Average | None] | None = None
@@ -40,6 +43,8 @@ class Observer:
     def serve(self, spec: RunSpec, vectors: tuple[str, ...]) -> None:
         """From now on, report what this run's controller reads."""
         self._vectors = vectors
+        if spec.options.get("learner") == "supervised":
+            self.gradients = Gradients()
 
     @staticmethod
     def restore(saved: Checkpoint, spec: RunSpec) -> "Observer":
@@ -47,17 +52,20 @@ class Observer:
         observer.serve(spec, saved.vectors)
         observer.tracker = Tracker(saved.tracker)
         observer.average = saved.average or observer.average
+        if saved.gradients:
+            observer.gradients = Gradients(saved.gradients)
         return observer
 
     def checkpoint(self, run: bytes, step: int, horizon: int) -> Checkpoint:
-        return Checkpoint(run, step, horizon, self._vectors, self.tracker.state(), self.average)
+        tracker, gradients = self.tracker.state(), self.gradients.state if self.gradients else None
+        return Checkpoint(run, step, horizon, self._vectors, tracker, self.average, gradients)
 
     def describe(self, observation: Observation, last: Decision, signals: dict[str, Any]) -> bool:
         """Fill in all but what the tracker measures; True if it has parameters to.
 
         Nothing is remembered until `keep`.
         """
-        self._params = None
+        self._params, self._estimated = None, False
         observation.applied_rate = last.rate
         for name, value in signals.items():
             if name in _NUMBERS:
@@ -65,22 +73,27 @@ class Observer:
                     setattr(observation, name, scalar(value, name))
             elif name not in VECTORS:
                 raise TypeError(f"unknown signal {name!r}; choose from {', '.join(KEYWORDS)}")
-        params = signals.get("params")
+        params, gradient = signals.get("params"), signals.get("gradient")
         if signals.get("distance") is not None:
             if params is not None:
                 raise InvalidInputError("give params or distance, not both")
             observation.anchor = last.anchor
         elif params is not None:
             self._params = (*arrays_of(params, "params"), self.average)
-            self.tracker.take(self._params[0], has_gradient=signals.get("gradient") is not None)
+        if self.gradients and gradient is not None:
+            self._estimate(self.gradients, observation, params, gradient)
+        if self._params:
+            self.tracker.take(self._params[0], has_gradient=gradient is not None)
         for name in self._vectors:
             given = self._params[0] if self._params and name == "params" else signals.get(name)
             if given is not None:
                 getattr(observation, name).extend(_vector(given, name))
-        return params is not None
+        return self._params is not None
 
     def forget_params(self) -> None:
         self.tracker.forget()
+        if self.gradients:
+            self.gradients = Gradients()
         if self.average:
             self.average.settled_since = 0  # The next parameters begin a new mean.
 
@@ -93,6 +106,21 @@ class Observer:
             if self.tracker.keep(decision.anchor) and average:
                 self.average = average.including(arrays, layout, decision.settled_since)
             self._params = None
+        if self.gradients and self._estimated:
+            self.gradients.keep()
+
+    def _estimate(
+        self, gradients: Gradients, observation: Observation, params: Any, gradient: Any
+    ) -> None:
+        sample = gradient if isinstance(gradient, Sample) else None
+        if self._params and not sample:
+            arrays, layout, _ = self._params
+            sample = gradients.sample(arrays, gradients_for(params, arrays, layout, gradient))
+        if sample:
+            observation.rate_estimate = gradients.estimate(sample, observation.applied_rate)
+            self._estimated = True
+            if not self.average:  # Nothing else needs them, and distances would double the cost.
+                self._params = None
 
 
 def _vector(value: Any, name: str) -> list[float]:

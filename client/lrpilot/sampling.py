@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lrpilot.core.errors import ShapeChangeError
 from lrpilot.values import (
     UNREADABLE,
     Shapes,
@@ -20,9 +21,6 @@ from lrpilot.values import (
     unreadable,
 )
 
-EXACT_UP_TO = 2**17
-SAMPLE_SIZE = 8192
-
 
 class Sampler:
     """All values of a small model; of a large one, a fixed stratified sample, scaled up.
@@ -30,17 +28,17 @@ class Sampler:
     Checkpoints hold samples, so the positions must never change for given shapes.
     """
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: Shapes, exact_up_to: int = 2**17, wanted: int = 8192) -> None:
         self.shapes = shapes
         sizes = [math.prod(shape) for shape in shapes]
         self.size = sum(sizes)
         self._positions: list[NDArray[np.int64]] = []
         self._readers: dict[Any, _Reader] = {}
-        if self.size > EXACT_UP_TO:
+        if self.size > exact_up_to:
             random = np.random.RandomState(0)  # Unlike Generator's, its stream is frozen.
             # Each array gets a share, however small: a head can move more than a table.
             counts = [
-                min(size, SAMPLE_SIZE // (4 * len(sizes)) + 1 + SAMPLE_SIZE * size // self.size)
+                min(size, wanted // (4 * len(sizes)) + 1 + wanted * size // self.size)
                 for size in sizes
             ]
             for size, count in zip(sizes, counts, strict=True):
@@ -70,6 +68,19 @@ class Sampler:
             np.flatnonzero(np.isin(self._owners, members)),
             place,
         )
+
+
+def check_shapes(before: Shapes, after: Shapes) -> None:
+    if before == after:
+        return
+    if len(before) != len(after):
+        change = f"{len(before)} arrays to {len(after)}"
+    else:
+        old, new = next(pair for pair in zip(before, after, strict=True) if pair[0] != pair[1])
+        change = f"{tuple(old)} to {tuple(new)}"
+    raise ShapeChangeError(
+        f"params changed shape, from {change}; if that is meant, call forget_params() first"
+    )
 
 
 def _groups(arrays: list[Any]) -> list[tuple[type["_Reader"], Any, tuple[int, ...]]]:
@@ -115,12 +126,15 @@ class _TorchReader(_Reader):
     def read(self, arrays: list[Any]) -> NDArray[Any]:
         torch = sys.modules["torch"]
         with torch.no_grad():
-            picked = [
-                # Every device and type has `index_select`; `take` follows strides.
-                tensor.view(-1).index_select(0, at) if tensor.is_contiguous() else tensor.take(at)
-                for tensor, at in zip(arrays, self._positions, strict=True)
-            ]
+            picked = [_pick(t, at) for t, at in zip(arrays, self._positions, strict=True)]
             return on_host(torch.cat(picked))
+
+
+def _pick(tensor: Any, at: Any) -> Any:
+    if tensor.is_sparse:  # An embedding's gradient.
+        tensor = tensor.to_dense()
+    # Every device and type has `index_select`; `take` follows strides.
+    return tensor.view(-1).index_select(0, at) if tensor.is_contiguous() else tensor.take(at)
 
 
 class _JaxReader(_Reader):

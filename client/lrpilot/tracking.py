@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from lrpilot.core.errors import InvalidInputError, ShapeChangeError
-from lrpilot.sampling import Sampler
+from lrpilot.core.errors import InvalidInputError
+from lrpilot.sampling import Sampler, check_shapes
 from lrpilot.v1.service_pb2 import Observation
 from lrpilot.values import Shapes, Vector
 
@@ -40,9 +40,7 @@ class Tracker:
         sampler = self._sampler or Sampler(tuple(map(tuple, shapes)))
         if not sampler.size:
             raise InvalidInputError("params holds no values; was a generator used up?")
-        if shapes != sampler.shapes:
-            change = _shape_change(sampler.shapes, shapes)
-            raise ShapeChangeError(f"{change}; if that is meant, call forget_params() first")
+        check_shapes(sampler.shapes, shapes)
         self._taken = (sampler, sampler.take(arrays))
         self._may_be_linear = isinstance(arrays[0], np.ndarray) and not has_gradient
 
@@ -122,10 +120,3 @@ def _distances(a: Vector, b: Any) -> Any:
         gaps *= gaps
         # Not a BLAS dot product, whose rounding depends on the machine and its threads.
         return np.sqrt(np.add.reduce(gaps, -1)).tolist()
-
-
-def _shape_change(before: Shapes, after: Shapes) -> str:
-    if len(before) != len(after):
-        return f"params changed shape, from {len(before)} arrays to {len(after)}"
-    old, new = next(pair for pair in zip(before, after, strict=True) if pair[0] != pair[1])
-    return f"params changed shape, from {tuple(old)} to {tuple(new)}"

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from lrpilot.core.errors import InvalidInputError
+from lrpilot.core.errors import InvalidInputError, ShapeChangeError
+from lrpilot.gradients import Sample
+from lrpilot.run import Run
 from lrpilot.values import scalar
 
 OPENING = "_lrpilot_opening"  # On the optimizer, and not in its saved state.
@@ -56,8 +58,22 @@ def _rates_before_opening(optimizer: Optimizer) -> list[float]:
 def parameters(optimizer: Optimizer, count: int | None = None) -> list[Any]:
     """The first `count` parameters, as real tensors; of a sharded one, this rank's part."""
     every = itertools.chain.from_iterable(group["params"] for group in optimizer.param_groups)
-    local = (p.to_local() if hasattr(p, "to_local") else p for p in itertools.islice(every, count))
-    return [torch.view_as_real(p) if p.is_complex() else p for p in local]
+    return [_plain(p) for p in itertools.islice(every, count)]
+
+
+def gradients(optimizer: Optimizer) -> list[Any]:
+    """Of the loss, one for each parameter. An optimizer that maximizes holds their opposites."""
+    return [
+        None if p.grad is None else -_plain(p.grad) if group.get("maximize") else _plain(p.grad)
+        for group in optimizer.param_groups
+        for p in group["params"]
+    ]
+
+
+def _plain(tensor: Any) -> Any:
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) and hasattr(tensor, "to_local"):
+        tensor = tensor.to_local()
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 class Updates:
@@ -66,6 +82,8 @@ class Updates:
     def __init__(self, optimizer: Any, group: int) -> None:
         self.group = group  # The parameter group whose rate is the run's.
         self.rate: float | None = None  # Of the latest update, until it is reported.
+        self.run: Run | None = None
+        self.sample: Sample | None = None  # Of the latest update, if the run is supervised.
         while not hasattr(optimizer, "_optimizer_step_post_hooks"):  # A wrapper, as Accelerate's.
             if not hasattr(optimizer, "optimizer"):
                 raise InvalidInputError(
@@ -81,3 +99,15 @@ class Updates:
         if not getattr(optimizer, "found_inf", None):
             groups = optimizer.param_groups  # Some may have been removed.
             self.rate = float(groups[min(self.group, len(groups) - 1)]["lr"])
+            if self.run:  # Now, because `zero_grad` may come before the scheduler's step.
+                self.sample = _sample(self.run, optimizer)
+
+
+def _sample(run: Run, optimizer: Optimizer) -> Sample | None:
+    if (reader := run._observer.gradients) is None:
+        return None
+    try:
+        return reader.sample(parameters(optimizer), gradients(optimizer))
+    except ShapeChangeError:  # The model has been grown or pruned.
+        run.forget_params()
+        return _sample(run, optimizer)

@@ -1,4 +1,4 @@
-"""A PyTorch scheduler: `scheduler = PilotLR(optimizer)`, then `scheduler.step(loss=loss)`."""
+"""A PyTorch scheduler: `scheduler = PilotLR(optimizer, learner=...)`, then `scheduler.step()`."""
 
 import logging
 import math
@@ -108,8 +108,9 @@ class PilotLR(LRScheduler):
     def step(self, epoch: int | None = None, **signals: Any) -> None:
         """Report the keywords of `Run.step`, and set the next rate.
 
-        Without `params` or `distance`, the optimizer's parameters are reported. The run advances
-        only if the optimizer has made an update since the last call.
+        Without `params` or `distance`, the optimizer's parameters are reported, and for a
+        supervised run its gradients. The run advances only if the optimizer has made an update
+        since the last call.
         """
         if not isinstance(epoch, numbers.Integral | None):
             raise InvalidInputError("name what you report, as in scheduler.step(loss=loss)")
@@ -169,6 +170,7 @@ class PilotLR(LRScheduler):
         self._groups, self._reason, self._tracked = saved.groups, saved.reason, saved.tracked
         self.last_epoch, self.base_lrs = saved.last_epoch, list(saved.base_lrs)
         self._updates.rate, self._signals = saved.unreported_rate, {}
+        self._updates.sample = None
         set_group_rates(self.optimizer, saved.lrs)
         low, high = (self._start_args.get(bound) for bound in ("min_rate", "max_rate"))
         bounded = float(min(max(saved.groups.rate, low or 0.0), high or math.inf))
@@ -192,7 +194,7 @@ class PilotLR(LRScheduler):
         arguments = self._start_args
         if steps_done and arguments.get("horizon") and not arguments.get("resume"):
             arguments = {**arguments, "horizon": max(arguments["horizon"] - steps_done, 1)}
-        self._run = run = start_for(self, arguments)
+        self._run = self._updates.run = run = start_for(self, arguments)
         for used_up in ("params", "resume"):
             self._start_args.pop(used_up, None)
         return run.rate, run.reason
@@ -207,7 +209,10 @@ class PilotLR(LRScheduler):
             return None
         signals = {"applied_rate": self._updates.rate, **self._signals}
         own = "params" in signals or "distance" in signals
-        if self._tracked and not own:
+        sample, self._updates.sample = self._updates.sample, None
+        if sampled := sample and "gradient" not in signals:
+            signals["gradient"] = sample
+        if self._tracked and not own and (not sampled or self._start_args.get("average")):
             self._step_with_parameters(self._run, signals)
         else:
             self._run.step(**signals)

@@ -20,7 +20,6 @@ from lrpilot.v1.service_pb2 import Decision
 RULES = {"linear": Linear, "supervised": Supervised, "on-policy": OnPolicy, "off-policy": OffPolicy}
 FIRST_REPORTS = 4  # An undeclared run is settled within these.
 ALIKE_STEPS = 10  # Parameters began alike if so few steps at the opening rate explain their spread.
-RECOVERY = 1.1  # The most that the rate grows in a step, on its way back from a pin or a cut.
 SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
 UNDECLARED = (
     "auto keeps this run's start rate, as it was not told what is being trained. Pass learner="
@@ -53,7 +52,7 @@ class Auto(Controller[AutoOptions, AutoState]):
 
     def prepare(self) -> None:
         start = self.setup.clamp(self.setup.rate)
-        self._plan = Plan(self.setup, start, self.options.kl_target)
+        self._plan = Plan(self.setup, start, self.options.kl_target, self.options.warmup or 0)
         kind, rule = RULES.get(self.options.learner), self.state.rule
         if kind and type(rule) is not kind:  # A new run, or one that was declared on resuming.
             self.state.rule = kind(rule.level if rule else kind.first_rate(start))
@@ -81,10 +80,12 @@ class Auto(Controller[AutoOptions, AutoState]):
         proposal.warning = proposal.warning or self._complaint(rule)
         self._warm_up(proposal, step)
         if (cooling := self._cooling(rule, step, horizon)) < 1:
-            over = step >= state.cooldown.horizon
-            proposal.rate = cooling * (min(proposal.rate, plan.start) if over else proposal.rate)
-            proposal.reason = "horizon reached" if over else "cooling down to the horizon"
-        self._guard(proposal, observation, broken)
+            if step >= state.cooldown.horizon:
+                proposal.rate, proposal.reason = min(proposal.rate, plan.start), "horizon reached"
+            elif rule.cooldown() < 1:  # A decay over the whole run is no news.
+                proposal.reason = "cooling down to the horizon"
+            proposal.rate *= cooling
+        self._guard(proposal, observation, rule, broken)
         if not proposal.settled_since and step >= horizon * (1 - SETTLED_SHARE) > 0:
             proposal.settled_since = math.ceil(horizon * (1 - SETTLED_SHARE))
         return proposal
@@ -123,18 +124,20 @@ class Auto(Controller[AutoOptions, AutoState]):
         return ""
 
     def _warm_up(self, proposal: Proposal, step: int) -> None:
-        if step + 1 < (warmup := self.options.warmup or 0):
+        if step + 1 < (warmup := self._plan.warmup):
             proposal.rate, proposal.reason = proposal.rate * (step + 1) / warmup, "warming up"
 
     def _cooling(self, rule: Rule, step: int, horizon: int) -> float:
         end = horizon and horizon + rule.extra_steps()
         return self.state.cooldown.factor(step, end, rule.cooldown())
 
-    def _guard(self, proposal: Proposal, observation: Observation, broken: bool) -> None:
+    def _guard(
+        self, proposal: Proposal, observation: Observation, rule: Rule, broken: bool
+    ) -> None:
         state = self.state
         if observation.pinned:
             state.ceiling = observation.applied_rate or state.ceiling
-        state.ceiling *= RECOVERY
+        state.ceiling *= rule.recovery
         if broken:  # Cuts do not compound, so half the rule's rate is their floor.
             proposal.rate = state.ceiling = min(state.ceiling, proposal.rate / 2)
             proposal.reason, proposal.diverging = "signal is not finite", True

@@ -17,6 +17,7 @@ class Plan:
     setup: Setup
     start: float  # The start rate, within the run's bounds.
     kl_target: float | None
+    warmup: int
     horizon: int = 0
 
 
@@ -26,6 +27,7 @@ class Rule(msgspec.Struct, tag=True):
     signal: ClassVar[str] = ""  # The field of Observation that it steers by.
     send: ClassVar[str] = ""  # What a trainer must report for that.
     patience: ClassVar[int] = 3  # Steps without it before the trainer is told.
+    recovery: ClassVar[float] = 1.1  # Growth in a step, on the way back from a pin or a cut.
 
     level: float
 
