@@ -59,18 +59,20 @@ class PilotCallback(BaseCallback):
         options = {key: str(value) for key, value in (arguments.get("options") or {}).items()}
         rule = [arguments.get("controller", "auto"), options]
         rate, done, kl = model.lr_schedule(1.0), 0, 0.0  # To a controller, 0 means no KL yet.
+        stopped_early = None
         saved = _saved_state(model)
         if saved and saved["rate"] == rate:  # Otherwise the user has set a rate since.
             rate = saved["start_rate"]
             if model.num_timesteps and saved["rule"] == rule:
                 arguments["resume"], done, kl = saved["run"], saved["step"], saved["kl"]
+                stopped_early = saved.get("stopped_early")
         remaining = model._total_timesteps - model.num_timesteps
         rollouts = max(math.ceil(remaining / (model.n_steps * model.n_envs)), 1)
         arguments = {"rate": rate, "horizon": done + rollouts, **arguments}
         run = start_for(self, arguments)
         if "horizon" not in self._start_args:  # A resumed run would keep the one that it had.
             run.horizon = run.decision.step + rollouts
-        self._progress = _Progress(run, rule, float(arguments["rate"]), kl)
+        self._progress = _Progress(run, rule, float(arguments["rate"]), kl, stopped_early)
         setattr(model, STATE_ATTRIBUTE, self._progress)
         self._returns = _Returns(model.n_envs, model.get_vec_normalize_env())
         self._gauge: _KLGauge | None = None
@@ -89,6 +91,7 @@ class PilotCallback(BaseCallback):
             params=self.model.policy.parameters(),
             episode_return=self._returns.take_mean(),
             kl=self._progress.kl,
+            stopped_early=self._progress.stopped_early,
         )
         self._apply()
         self.logger.record("lrpilot/rate", self.run.rate)
@@ -101,6 +104,7 @@ class PilotCallback(BaseCallback):
 
     def _read_kl(self) -> None:
         if self._gauge and self._progress:
+            self._progress.stopped_early = self._gauge.stopped_early()
             self._progress.kl, self._gauge = self._gauge.read(), None
 
     def _apply(self) -> None:
@@ -117,6 +121,7 @@ class _Progress:
     rule: list[Any]  # The controller and its options.
     start_rate: float
     kl: float | None  # Of the latest update.
+    stopped_early: bool | None  # None if the algorithm never stops one for its KL.
 
     def state(self) -> dict[str, Any]:
         return {
@@ -127,6 +132,7 @@ class _Progress:
             "rule": self.rule,
             "start_rate": self.start_rate,
             "kl": self.kl,
+            "stopped_early": self.stopped_early,
         }
 
     def __reduce__(self) -> Any:
@@ -148,6 +154,12 @@ class _KLGauge:
     def __init__(self, model: OnPolicyAlgorithm) -> None:
         self._model = model
         self._sample = None
+        self._steps_left = 0
+        self._hook = None
+        # PPO logs no early stop, and counts a short last epoch as whole. So count its steps.
+        if getattr(model, "target_kl", None) is not None and hasattr(model, "n_epochs"):
+            self._steps_left = _planned_steps(model)
+            self._hook = model.policy.optimizer.register_step_post_hook(self._count_step)
         # A2C logs no KL. PPO measures before each minibatch, so one epoch can log a false zero.
         if isinstance(model, A2C) or (isinstance(model, PPO) and model.n_epochs == 1):
             buffer = model.rollout_buffer
@@ -159,6 +171,15 @@ class _KLGauge:
                 return values[::stride].reshape(-1, *values.shape[2:]).copy()
 
             self._sample = rows(buffer.observations), rows(buffer.actions), rows(buffer.log_probs)
+
+    def _count_step(self, *_: Any) -> None:
+        self._steps_left -= 1
+
+    def stopped_early(self) -> bool | None:
+        if self._hook is None:
+            return None
+        self._hook.remove()
+        return self._steps_left > 0
 
     def read(self) -> float | None:
         model = self._model
@@ -173,6 +194,10 @@ class _KLGauge:
             after = model.policy.evaluate_actions(observations, actions)[1]
             change = (after - before).double()
             return float((change.expm1() - change).mean())  # The estimator that PPO logs.
+
+
+def _planned_steps(ppo: Any) -> int:
+    return int(ppo.n_epochs * math.ceil(ppo.n_steps * ppo.n_envs / ppo.batch_size))
 
 
 class _Returns:

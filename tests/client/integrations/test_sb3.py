@@ -124,6 +124,16 @@ def test_the_rate_recovers_from_a_kl_spike(controller):
     assert rates[-1] > rates[19] / 2
 
 
+@pytest.mark.parametrize(("target_kl", "stops"), [(1e-12, True), (1e3, False)])
+@pytest.mark.parametrize("epochs", [1, 2])
+def test_an_update_that_target_kl_cuts_short_lowers_the_rate(epochs, target_kl, stops, tmp_path):
+    model, pilot = model_of(target_kl=target_kl, n_epochs=epochs), PilotCallback(horizon=100)
+    rates = learn(model, 3, pilot)
+    rates += learn(reloaded(model, tmp_path / "model"), 1, pilot, reset_num_timesteps=False)
+    assert (pilot.run.reason == "update stopped early: lowering") == stops
+    assert all(np.diff(rates) < 0) == stops
+
+
 @pytest.mark.parametrize(
     "actions",
     [
