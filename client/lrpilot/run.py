@@ -143,6 +143,7 @@ class Run:
             eval_loss: The loss on held-out data, at the steps that have one.
             kl: The KL divergence that the last update caused.
             stopped_early: True if that update was cut short because its KL was too high.
+            q_step: The RMS change that one update made to Q, over the RMS TD error.
             context: Numbers that describe the task, for a meta-policy.
             applied_rate: The rate used since the last step, if it was not `Run.rate`.
         """

@@ -32,6 +32,7 @@ class Observation(msgspec.Struct, gc=False):
     kl: Annotated[float | None, Reported("KL", "KL divergence")] = None
     eval_loss: Annotated[float | None, Reported("eval loss", "held-out loss")] = None
     stopped_early: Annotated[float | None, Reported("early stop", "early stop for KL")] = None
+    q_step: Annotated[float | None, Reported("Q-step", "change in Q over the TD error")] = None
 
     distance: Annotated[float | None, MEASURED] = None
     moved: Annotated[float | None, MEASURED] = None

@@ -73,7 +73,7 @@ class Pin(_message.Message):
     def __init__(self, rate: _Optional[float] = ..., time: _Optional[float] = ...) -> None: ...
 
 class Observation(_message.Message):
-    __slots__ = ("run_id", "step", "consecutive", "pin", "distance", "anchor", "moved", "start_spread", "rate_estimate", "episode_return", "loss", "eval_loss", "kl", "stopped_early", "applied_rate", "horizon", "params", "gradient", "context")
+    __slots__ = ("run_id", "step", "consecutive", "pin", "distance", "anchor", "moved", "start_spread", "rate_estimate", "episode_return", "loss", "eval_loss", "kl", "stopped_early", "q_step", "applied_rate", "horizon", "params", "gradient", "context")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     CONSECUTIVE_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +88,7 @@ class Observation(_message.Message):
     EVAL_LOSS_FIELD_NUMBER: _ClassVar[int]
     KL_FIELD_NUMBER: _ClassVar[int]
     STOPPED_EARLY_FIELD_NUMBER: _ClassVar[int]
+    Q_STEP_FIELD_NUMBER: _ClassVar[int]
     APPLIED_RATE_FIELD_NUMBER: _ClassVar[int]
     HORIZON_FIELD_NUMBER: _ClassVar[int]
     PARAMS_FIELD_NUMBER: _ClassVar[int]
@@ -107,12 +108,13 @@ class Observation(_message.Message):
     eval_loss: float
     kl: float
     stopped_early: float
+    q_step: float
     applied_rate: float
     horizon: int
     params: _containers.RepeatedScalarFieldContainer[float]
     gradient: _containers.RepeatedScalarFieldContainer[float]
     context: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., pin: _Optional[_Union[Pin, _Mapping]] = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., rate_estimate: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., eval_loss: _Optional[float] = ..., kl: _Optional[float] = ..., stopped_early: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
+    def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., pin: _Optional[_Union[Pin, _Mapping]] = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., rate_estimate: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., eval_loss: _Optional[float] = ..., kl: _Optional[float] = ..., stopped_early: _Optional[float] = ..., q_step: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Decision(_message.Message):
     __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error", "warning", "pin")

@@ -37,7 +37,12 @@ class DQN(ReplayLearner):
             self.act(state.params, observations, key),
         )
 
+    def values(self, params: Network, batch: Transition) -> Array:
+        return chosen(forward(params, batch.observation), batch.action)
+
+    def targets(self, params: Network, target: Network, batch: Transition, key: Array) -> Array:
+        return backed_up(batch, forward(target, batch.next_observation).max(-1))
+
     def loss(self, params: Network, target: Network, batch: Transition, key: Array) -> Array:
-        later = forward(target, batch.next_observation).max(-1)
-        values = chosen(forward(params, batch.observation), batch.action)
-        return jnp.mean(optax.huber_loss(values, backed_up(batch, later)))
+        targets = self.targets(params, target, batch, key)
+        return jnp.mean(optax.huber_loss(self.values(params, batch), targets))

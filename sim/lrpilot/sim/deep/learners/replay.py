@@ -13,6 +13,7 @@ from lrpilot.sim.deep.learners.base import Learner, State, mean_return
 
 UPDATES_PER_DECISION = 50
 CAPACITY = 100_000  # Transitions.
+Q_STEP_SAMPLES = 128
 RANDOM_STEPS = 250  # Of each copy, before the first update.
 
 
@@ -34,6 +35,14 @@ class ReplayLearner(Learner):
     @abstractmethod
     def loss(self, params: Any, target: Any, batch: Transition, key: Array) -> Array: ...
 
+    @abstractmethod
+    def values(self, params: Any, batch: Transition) -> Array:
+        """Q of the actions that were taken."""
+
+    @abstractmethod
+    def targets(self, params: Any, target: Any, batch: Transition, key: Array) -> Array:
+        """What those values are trained towards."""
+
     def start(self, key: Array) -> State:
         state = super().start(key)
         keys = jax.random.split(state.key, RANDOM_STEPS + 1)
@@ -47,7 +56,7 @@ class ReplayLearner(Learner):
 
     def advance(self, state: State, rate: Array) -> tuple[State, dict[str, Array]]:
         """Plays a stretch and then learns, so that the updates only read the buffer."""
-        key, *keys = jax.random.split(state.key, 4)
+        key, *keys = jax.random.split(state.key, 6)
         play_keys, update_keys = (jax.random.split(k, UPDATES_PER_DECISION) for k in keys[:2])
         copies, seen = self.environment.play(
             lambda observations, key: self.explore(state, observations, key),
@@ -58,16 +67,26 @@ class ReplayLearner(Learner):
         filled = jnp.minimum(stored, len(buffer.reward))
         rows = jax.random.randint(keys[2], (UPDATES_PER_DECISION, self.batch), 0, filled)
 
-        def update(carry: tuple[State, Any], draw: tuple[Array, Array]) -> tuple[Any, None]:
-            (state, target), (rows, key) = carry, draw
-            batch = jax.tree.map(lambda column: column[rows], buffer)
-            state = self.descend(state, jax.grad(self.loss)(state.params, target, batch, key), rate)
-            return (state, optax.incremental_update(state.params, target, self.target_share)), None
+        def update(carry: tuple[State, Any, Any], draw: tuple[Array, Array]) -> tuple[Any, None]:
+            (state, target, _), (rows, key) = carry, draw
+            gradient = jax.grad(self.loss)(state.params, target, _take(buffer, rows), key)
+            after = self.descend(state, gradient, rate)
+            target = optax.incremental_update(after.params, target, self.target_share)
+            return (after, target, state.params), None
 
-        start = state._replace(copies=copies, key=key, memory=None), target
-        (state, target), _ = jax.lax.scan(update, start, (rows, update_keys))
+        start = state._replace(copies=copies, key=key, memory=None), target, state.params
+        (state, target, before), _ = jax.lax.scan(update, start, (rows, update_keys))
+
+        sample = _take(buffer, jax.random.randint(keys[3], (Q_STEP_SAMPLES,), 0, filled))
+        values = self.values(before, sample)
+        change = jnp.linalg.norm(self.values(state.params, sample) - values)
+        q_step = change / jnp.linalg.norm(self.targets(before, target, sample, keys[4]) - values)
         state = state._replace(memory=Memory(target, buffer, stored))
-        return state, {"episode_return": mean_return(seen)}
+        return state, {"q_step": q_step, "episode_return": mean_return(seen)}
+
+
+def _take(buffer: Transition, rows: Array) -> Transition:
+    return Transition(*(column[rows] for column in buffer))
 
 
 def _store(memory: Memory, seen: Transition) -> Memory:

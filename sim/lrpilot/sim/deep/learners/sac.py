@@ -47,12 +47,17 @@ class SAC(ReplayLearner):
     def explore(self, state: State, observations: Array, key: Array) -> Array:
         return _sample(state.params.actor, observations, key)[0]
 
+    def values(self, params: Params, batch: Transition) -> Array:
+        return _values(params.critics, batch.observation, batch.action)
+
+    def targets(self, params: Params, target: Params, batch: Transition, key: Array) -> Array:
+        later, _ = _soft_value(params, target.critics, batch.next_observation, key)
+        return stop_gradient(backed_up(batch, later))
+
     def loss(self, params: Params, target: Params, batch: Transition, key: Array) -> Array:
         """The three losses' sum. Each reaches only its own parameters."""
         critic_key, actor_key = jax.random.split(key)
-        later, _ = _soft_value(params, target.critics, batch.next_observation, critic_key)
-        values = _values(params.critics, batch.observation, batch.action)
-        errors = values - stop_gradient(backed_up(batch, later))
+        errors = self.values(params, batch) - self.targets(params, target, batch, critic_key)
         value, log_probs = _soft_value(
             params, stop_gradient(params.critics), batch.observation, actor_key
         )
