@@ -1,0 +1,1 @@
+"""`auto` against swept rates on the deep RL test bed."""

@@ -1,0 +1,1 @@
+"""Checks on Stable-Baselines3 itself."""
