@@ -1,21 +1,21 @@
-"""Measures `auto` against swept schedules, and prints the tables of docs/auto.md.
+"""Measures `auto` against swept schedules, and prints the tables of docs/results/auto.md.
 
-Run it as `python -m benchmarks.auto [STUDY]...`. It needs the sim extra, torch and prodigyopt
-for the networks and the plot, and stable-baselines3 for control. Finished runs are kept in
-OUT/auto, so a second call goes on where the first was stopped.
+Run it as `python -m benchmarks.auto [STUDY]...`. It needs the bench extra and torch.
+Finished runs are kept in OUT/auto, so a second call goes on where the first was stopped.
 """
 
 from pathlib import Path
 
 import click
 
-from benchmarks.auto import control, harm, least_squares, networks, plot, td
+from benchmarks.auto import control, harm, language, least_squares, plot, supervised, td
 from benchmarks.auto.jobs import Jobs
 from lrpilot.cli import sim_options
 
 STUDIES = {
     "td": td,
-    "networks": networks,
+    "supervised": supervised,
+    "transformers": language,
     "harm": harm,
     "least-squares": least_squares,
     "control": control,

@@ -17,9 +17,10 @@ from lrpilot.core.controllers.auto import Auto
 from lrpilot.sim.parallel import Report, Workers
 
 
-def auto_version() -> str:
-    """Pass this to a job that runs `auto`: its result goes stale when the rule changes."""
-    files = sorted(Path(inspect.getfile(Auto)).parent.rglob("*.py"))
+def auto_version(*rule: str) -> str:
+    """Pass this to a job that runs `auto`: its result goes stale when the rule's files change."""
+    folder = Path(inspect.getfile(Auto)).parent
+    files = [folder / f"{name}.py" for name in ("controller", "cooldown", *rule)]
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 

@@ -32,7 +32,7 @@ def report(jobs: Jobs) -> str:
     for problem in product(CONDITIONS, NOISES):
         auto, held = (
             jobs.map(excess_loss, [(*problem, s, seed, *arm) for seed, s in product(SEEDS, STARTS)])
-            for arm in (("auto", auto_version()), ("constant", ""))
+            for arm in (("auto", auto_version("linear")), ("constant", ""))
         )
         relative = np.divide(auto, held).reshape(len(SEEDS), -1)
         rows.append([*(f"{value:g}" for value in problem), ratios(typical(relative))])

@@ -55,7 +55,7 @@ def sgd(network: Network, momentum: float = 0.0) -> Optimizer:
     return step
 
 
-def adam(network: Network) -> Optimizer:
+def adam(network: Network, weight_decay: float = 0.0) -> Optimizer:
     mean, square = np.zeros((2, len(network.params)), np.float32)
     count = 0
 
@@ -66,19 +66,20 @@ def adam(network: Network) -> Optimizer:
         mean[:] = 0.9 * mean + 0.1 * network.gradient + 1e-25
         square[:] = 0.999 * square + 0.001 * network.gradient**2
         scale = np.sqrt(square / (1 - 0.999**count)) + 1e-8
+        network.params *= 1 - rate * weight_decay
         network.params -= rate / (1 - 0.9**count) * mean / scale
 
     return step
 
 
-def prodigy(network: Network, bias_correction: bool = False) -> Optimizer:
+def prodigy(network: Network) -> Optimizer:
     """The authors' own implementation, working on the network's memory."""
     import torch
     from prodigyopt import Prodigy
 
     params = torch.from_numpy(network.params)
     params.grad = torch.from_numpy(network.gradient)
-    optimizer = Prodigy([params], use_bias_correction=bias_correction)
+    optimizer = Prodigy([params], use_bias_correction=True)
 
     def step(rate: float) -> None:
         optimizer.param_groups[0]["lr"] = rate
@@ -89,8 +90,8 @@ def prodigy(network: Network, bias_correction: bool = False) -> Optimizer:
 
 OPTIMIZERS: dict[str, Callable[[Network], Optimizer]] = {
     "Adam": adam,
+    "AdamW": lambda network: adam(network, 0.01),
     "SGD": sgd,
     "momentum": lambda network: sgd(network, 0.9),
     "Prodigy": prodigy,
-    "tuned Prodigy": lambda network: prodigy(network, bias_correction=True),
 }

@@ -1,122 +1,112 @@
-"""Neural networks: `auto` against the best swept linear decay, Prodigy and the start rate held."""
+"""Trains a small network under `auto` or a schedule, and finds the best schedule for it."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 import lrpilot
-from benchmarks.auto.jobs import Jobs, auto_version, markdown, ratios, typical
+from benchmarks.auto.jobs import Jobs, auto_version, typical
 from benchmarks.auto.mlp import OPTIMIZERS, Array, Network
 from benchmarks.auto.problems import PROBLEMS, Problem
+from benchmarks.auto.random_problems import random_problem
 from lrpilot.sim.td.task import Floats
 
-UPDATES, TEST_SIZE = 3000, 5000
-SWEEP_SEEDS, REPORT_SEEDS = range(1000, 1002), range(2000, 2006)
-SWEPT = {"Adam": 0.2, "SGD": 2.0, "momentum": 0.5}  # The top of each sweep, which then halves.
-SWEEP_LENGTH = 9
+UPDATES, TEST_SIZE, EVAL_SIZE, MAX_EXAMPLES = 3000, 5000, 500, 200_000
+WARMUP_SHARE, EVAL_EVERY = 0.05, 50
+SWEEP_SEED, SEEDS = 1000, range(2000, 2003)
+SWEPT = {"Adam": 0.2, "AdamW": 0.2, "SGD": 4.0, "momentum": 1.0}  # The tops, which then halve.
+SWEEP_LENGTH, FINALISTS = 11, 2
 STARTS = (0.01, 0.1, 1.0)  # Shares of the best rate.
-# A rule is a controller and the signals that it is sent.
-CONSTANT, LINEAR = ("constant", ()), ("linear", ())
-AUTO = {
-    "`loss`": ("auto", ("loss",)),
-    "both": ("auto", ("loss", "params")),
-    "`params`": ("auto", ("params",)),
-}
-Rule = tuple[str, tuple[str, ...]]
 
 
-@lru_cache(len(PROBLEMS))
-def _data(problem: Problem) -> tuple[Array, Array, Array, Array]:
-    rng = np.random.default_rng(0)
-    inputs, targets = problem.draw(rng, problem.examples or UPDATES * problem.batch)
-    targets += rng.normal(0, problem.noise, targets.shape)
-    x, y, test_x, test_y = map(np.float32, (inputs, targets, *problem.draw(rng, TEST_SIZE)))
-    return x, y, test_x, test_y
+class Case(NamedTuple):
+    name: str | int  # Of a named problem, or a random one's number.
+    optimizer: str
+    examples: int | None = None
+    updates: int = UPDATES
+
+    def problem(self) -> Problem:
+        name = self.name
+        return PROBLEMS[name] if isinstance(name, str) else random_problem(name, self.examples)
 
 
-def train(name: str, optimizer: str, rule: Rule, rate: float, seed: int, version: str) -> float:
-    return fit(PROBLEMS[name], optimizer, rule, rate, seed)
+class Arm(NamedTuple):
+    auto: bool
+    warmup: bool = False
+    decay: bool = True  # For `auto`, whether it is told the horizon.
+    eval_loss: bool = False
+
+
+SCHEDULE, HELD = Arm(False, warmup=True), Arm(False, decay=False)
+AUTO = Arm(True, warmup=True)
+
+
+def numbered(numbers: range, examples: int | None = None) -> list[Case]:
+    return [Case(n, list(SWEPT)[n % len(SWEPT)], examples) for n in numbers]
+
+
+def warm_linear(updates: int, warmup_share: float = WARMUP_SHARE) -> list[float]:
+    done, warmup = np.arange(updates), max(warmup_share * updates, 1)
+    return np.minimum((done + 1) / warmup, (updates - done) / (updates - warmup + 1)).tolist()
+
+
+@lru_cache(4)
+def _data(case: Case) -> list[Array]:
+    """Inputs and targets: to train on, to report `eval_loss` on, and to test on."""
+    rng, problem = np.random.default_rng(0), case.problem()
+    count = problem.examples or min(case.updates * problem.batch, MAX_EXAMPLES)
+    x, y = problem.draw(rng, count)
+    y += rng.normal(0, problem.noise, y.shape)
+    return list(
+        map(np.float32, (x, y, *problem.draw(rng, EVAL_SIZE), *problem.draw(rng, TEST_SIZE)))
+    )
 
 
 @np.errstate(all="ignore")
-def fit(problem: Problem, optimizer: str, rule: Rule, rate: float, seed: int) -> float:
+def train(case: Case, arm: Arm, rate: float, seed: int, version: str) -> float:
     """The final loss on fresh data."""
-    rng = np.random.default_rng(seed)
-    x, y, test_x, test_y = _data(problem)
+    rng, problem, updates = np.random.default_rng(seed), case.problem(), case.updates
+    x, y, eval_x, eval_y, test_x, test_y = _data(case)
     network = Network((x.shape[1], *[problem.width] * problem.depth, y.shape[1]), rng, problem.tanh)
-    picks = rng.permutation(UPDATES * problem.batch) % len(x)
-    step = OPTIMIZERS[optimizer](network)
-    controller, signals = rule
-    with lrpilot.start(rate=rate, controller=controller, horizon=UPDATES) as run:
-        for batch in picks.reshape(UPDATES, -1):
+    batches = (rng.permutation(updates * problem.batch) % len(x)).reshape(updates, -1)
+    update = OPTIMIZERS[case.optimizer](network)
+    shares = warm_linear(updates, WARMUP_SHARE * arm.warmup) if arm.decay else [1.0] * updates
+    options = {"warmup": round(WARMUP_SHARE * updates * arm.warmup)}
+    horizon = updates if arm.decay else None
+    with lrpilot.start(rate=rate, learner="supervised", horizon=horizon, options=options) as run:
+        for done, batch in enumerate(batches):
+            evaluating = arm.eval_loss and done % EVAL_EVERY == 0
+            eval_loss = problem.loss(network(eval_x), eval_y)[0] if evaluating else None
             loss, slope = problem.loss(network(x[batch]), y[batch])
             if not math.isfinite(loss):
                 return math.inf
             network.backward(slope)
-            step(run.rate)
-            known = {"loss": loss, "params": network.params}
-            run.step(**{signal: known[signal] for signal in signals})
+            if arm.auto:
+                run.step(params=network.params, gradient=network.gradient, eval_loss=eval_loss)
+            update(run.rate if arm.auto else rate * shares[done])
     error, _ = problem.loss(network(test_x), test_y)
     return error if math.isfinite(error) else math.inf
 
 
-def version_of(rule: Rule) -> str:
-    """Only `auto`'s kept results go stale."""
-    return auto_version() if rule[0] == "auto" else ""
+def errors(jobs: Jobs, cases: list[Case], arm: Arm, rates: Floats, seeds: range = SEEDS) -> Floats:
+    """[seed, case, rate], from `rates` [case, rate]. Only `auto`'s kept results go stale."""
+    version = auto_version("supervised", "estimate") if arm.auto else ""
+    runs = [
+        (case, arm, rate, seed, version)
+        for case, its_rates in zip(cases, rates.tolist(), strict=True)
+        for rate, seed in product(its_rates, seeds)
+    ]
+    return np.reshape(jobs.map(train, runs), (*rates.shape, len(seeds))).transpose(2, 0, 1)
 
 
-def errors(
-    jobs: Jobs, name: str, optimizer: str, rule: Rule, rates: list[float], seeds: range
-) -> Floats:
-    version = version_of(rule)
-    runs = [(name, optimizer, rule, rate, seed, version) for seed, rate in product(seeds, rates)]
-    return np.reshape(jobs.map(train, runs), (len(seeds), len(rates)))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    best_rate: float
-    best_error: float
-    errors: dict[Rule, Floats]  # [seed, start], over the best linear decay's typical error.
-
-
-def measure(jobs: Jobs, name: str, optimizer: str) -> Outcome:
-    swept = [SWEPT[optimizer] / 2**k for k in range(SWEEP_LENGTH)]
-    order = np.argsort(typical(errors(jobs, name, optimizer, LINEAR, swept, SWEEP_SEEDS)))
-    finalists = [swept[i] for i in order[:2]]
-    scores = typical(errors(jobs, name, optimizer, LINEAR, finalists, REPORT_SEEDS))
-    best, lowest = finalists[scores.argmin()], scores.min()
-    starts = [best * share for share in STARTS]
-    return Outcome(
-        best,
-        lowest,
-        {
-            rule: errors(jobs, name, optimizer, rule, starts, REPORT_SEEDS) / lowest
-            for rule in (*AUTO.values(), CONSTANT)
-        },
-    )
-
-
-def prodigy_errors(jobs: Jobs, name: str) -> list[float]:
-    """As it comes, with a linear decay, and with that and its bias correction."""
-    variants = (("Prodigy", CONSTANT), ("Prodigy", LINEAR), ("tuned Prodigy", LINEAR))
-    runs = [errors(jobs, name, *variant, [1.0], REPORT_SEEDS) for variant in variants]
-    return [typical(run).item() for run in runs]
-
-
-def report(jobs: Jobs) -> str:
-    rows = []
-    for name, optimizer in product(PROBLEMS, SWEPT):
-        outcome = measure(jobs, name, optimizer)
-        cells = [ratios(typical(outcome.errors[rule])) for rule in (*AUTO.values(), CONSTANT)]
-        rival = prodigy_errors(jobs, name) if optimizer == "Adam" else []
-        best = f"{outcome.best_error:.3g} at {outcome.best_rate:.2g}"
-        rows.append([name, optimizer, best, *cells, ratios(e / outcome.best_error for e in rival)])
-    header = ["Problem", "Optimizer", "Best linear decay", *(f"`auto`, {s}" for s in AUTO)]
-    return (
-        f"Error over the best linear decay's, from {' / '.join(map(str, STARTS))} of its rate:\n\n"
-        + markdown([*header, "Start rate held", "Prodigy: default / decayed / tuned"], rows)
-    )
+def best_schedules(jobs: Jobs, cases: list[Case]) -> tuple[Floats, Floats]:
+    """Each case's best rate and its error, as columns. The finalists meet the reported seeds."""
+    swept = np.outer([SWEPT[case.optimizer] for case in cases], 0.5 ** np.arange(SWEEP_LENGTH))
+    (first,) = errors(jobs, cases, SCHEDULE, swept, range(SWEEP_SEED, SWEEP_SEED + 1))
+    finalists = np.take_along_axis(swept, first.argsort()[:, :FINALISTS], 1)
+    scores = typical(errors(jobs, cases, SCHEDULE, finalists))
+    winners = scores.argmin(axis=1, keepdims=True)
+    return np.take_along_axis(finalists, winners, 1), np.take_along_axis(scores, winners, 1)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from benchmarks.auto import networks, td
+from benchmarks.auto import networks, supervised, td
 from benchmarks.auto.jobs import Jobs, typical
 from lrpilot.sim.plotting import COLOURS, panels
 
-TD_TASKS, PROBLEM = ("MountainCar", "Pendulum"), "Arm"
+TD_TASKS, PROBLEM = ("MountainCar", "Pendulum"), "Peaks"
 LOOKS = {
     "auto": (COLOURS[0], 2.4),
     "constant": (COLOURS[1], 1.4),
@@ -29,13 +29,15 @@ def report(jobs: Jobs) -> str:
             for label, family in (("constant", "fixed"), ("linear decay", "linear")):
                 neu = [outcome.baselines[td.Baseline(family, rate)] for rate in td.STARTS]
                 _draw(panel, label, td.STARTS, outcome.relative(np.array(neu)))
-        trained = networks.measure(jobs, PROBLEM, "Adam")
-        starts = [trained.best_rate * share for share in networks.STARTS]
-        rules = (networks.AUTO["`loss`"], networks.CONSTANT, networks.LINEAR)
-        for label, rule in zip(LOOKS, rules, strict=True):
-            errors = networks.errors(jobs, PROBLEM, "Adam", rule, starts, networks.REPORT_SEEDS)
-            _draw(axes[-1], label, starts, typical(errors) / trained.best_error)
-        rival = min(networks.prodigy_errors(jobs, PROBLEM)) / trained.best_error
+        cases = [networks.Case(PROBLEM, "Adam")]
+        best, lowest = networks.best_schedules(jobs, cases)
+        starts = best * networks.STARTS
+        for label, arm in zip(
+            LOOKS, (networks.AUTO, networks.HELD, networks.SCHEDULE), strict=True
+        ):
+            errors = typical(networks.errors(jobs, cases, arm, starts)) / lowest
+            _draw(axes[-1], label, starts[0], errors[0])
+        rival = (supervised.prodigy_errors(jobs, cases) / lowest).item()
         axes[-1].axhline(rival, color=COLOURS[4], linestyle="--", label="Prodigy, tuned")
         for panel in axes:
             panel.axhline(1, color=COLOURS[-1], linewidth=0.8, linestyle=":")

@@ -126,7 +126,7 @@ def measure(jobs: Jobs, name: str, episodes: int) -> Outcome:
     finalists = UNTUNED + [b for b in GRID if b in chosen and b not in UNTUNED]
     scores = typical(neu(train_baselines, REPORT_SEEDS, finalists))
     cases = [case for case, (length, _) in CASES.items() if length == episodes]
-    autos = np.split(neu(train_auto, REPORT_SEEDS, auto_version()), len(cases), axis=1)
+    autos = np.split(neu(train_auto, REPORT_SEEDS, auto_version("linear")), len(cases), axis=1)
     return Outcome(dict(zip(finalists, scores, strict=True)), dict(zip(cases, autos, strict=True)))
 
 

@@ -86,8 +86,8 @@ class Auto(Controller[AutoOptions, AutoState]):
                 proposal.reason = "cooling down to the horizon"
             proposal.rate *= cooling
         self._guard(proposal, observation, rule, broken)
-        if not proposal.settled_since and step >= horizon * (1 - SETTLED_SHARE) > 0:
-            proposal.settled_since = math.ceil(horizon * (1 - SETTLED_SHARE))
+        if not proposal.settled_since and step >= (last := horizon - int(horizon * SETTLED_SHARE)):
+            proposal.settled_since = last
         return proposal
 
     def follow(self, decision: Decision, horizon: int) -> None:
@@ -96,7 +96,8 @@ class Auto(Controller[AutoOptions, AutoState]):
             state.rule = Linear(decision.rate)
         if state.rule and not (decision.pinned or decision.step >= horizon > 0):
             cooling = self._cooling(state.rule, decision.step, horizon)
-            state.rule.follow(decision.rate / cooling, decision)
+            self._plan.horizon = horizon
+            state.rule.follow(decision.rate / cooling, decision, self._plan)
             state.ceiling = decision.rate
 
     def _settle(self, observation: Observation) -> Rule:

@@ -11,5 +11,5 @@ def migrate(state: dict[str, Any], version: int) -> None:
     state.clear()
     state["cooldown"] = old.get("cooldown") or old.get("kl") or {}
     if steered := next((name for name in RULES if old.get(name)), None):
-        level = old[steered].get("rate", old["rate"])
-        state["rule"] = {**old[steered], "type": RULES[steered], "level": level}
+        fields = old[steered] | {"memory": old[steered].get("search", {}).get("memory", 0)}
+        state["rule"] = fields | {"type": RULES[steered], "level": fields.get("rate", old["rate"])}

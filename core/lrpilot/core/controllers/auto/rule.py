@@ -47,6 +47,6 @@ class Rule(msgspec.Struct, tag=True):
         """How far past the horizon the cooldown ends."""
         return 0
 
-    def follow(self, level: float, decision: Decision) -> None:
+    def follow(self, level: float, decision: Decision, plan: Plan) -> None:
         """Go on from a decision that another release made."""
         self.level = level
