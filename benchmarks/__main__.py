@@ -8,15 +8,19 @@ from rich.table import Table
 from lrpilot.cli.common import console, json_option, print_json
 
 CASES = {
+    "tight-loop": "service.background:tight_loop",
+    "delays": "service.background:delays",
     "step": "service.latency:single_steps",
     "long-run": "service.latency:long_run",
     "batch": "service.latency:batches",
     "in-process": "service.latency:in_process",
     "postgres": "service.postgres:replica",
     "fleet": "service.fleet:thousand_trainers",
+    "fast-fleet": "service.fleet:fast_trainers",
     "memory": "service.growth:memory_and_disk",
     "resume": "service.growth:resume",
     "outage": "service.outage:outages",
+    "return": "service.outage:returning_together",
     "start-up": "service.start_up:start_up",
     "simulator": "simulator:rows",
     "integrations": "integrations:rows",

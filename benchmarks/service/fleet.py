@@ -1,4 +1,4 @@
-"""A thousand trainers, each on a connection of its own, while Prometheus scrapes."""
+"""Many trainers, each on a connection of its own, while Prometheus scrapes."""
 
 import contextlib
 import json
@@ -10,19 +10,26 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 import lrpilot
 from benchmarks.row import Row
-from benchmarks.service.harness import cpu_seconds, megabytes, serving, start, wandering
-from lrpilot.remote import connection
+from benchmarks.service.harness import (
+    cpu_seconds,
+    megabytes,
+    serving,
+    start,
+    start_ahead,
+    wandering,
+)
 from tests.support import program
 from tests.support.server import Server
+from tests.support.wire import stored_step
 
 TRAINERS = 1000
 THREADS = 50
+FAST_TRAINERS, FAST_STEPS_A_SECOND = 200, 100
 SCRAPE_SECONDS = 5
 WARM_UP_SECONDS = 7  # Prometheus takes five to begin.
 
@@ -49,12 +56,43 @@ def thousand_trainers() -> Iterator[Row]:
         yield Row("1,000 trainers, server memory", megabytes(server), "MB", at_most=250)
 
 
+def fast_trainers() -> Iterator[Row]:
+    with serving() as server:
+        yield fast_load(server, "SQLite", seconds=15)
+
+
+def fast_load(server: Server, store: str, seconds: int) -> Row:
+    """Trainers under default settings. The server's CPU time is over the time planned."""
+    runs = [start_ahead(endpoint) for endpoint in _endpoints(server, FAST_TRAINERS)]
+    steps = seconds * FAST_STEPS_A_SECOND
+    with _prometheus(server.metrics):
+        began, before = time.perf_counter(), cpu_seconds([server.process.pid])
+        for step in range(steps):
+            time.sleep(max(0.0, began + step / FAST_STEPS_A_SECOND - time.perf_counter()))
+            for run in runs:
+                run.step(loss=1.0, distance=float(step))
+        ended = time.perf_counter()
+        while any(stored_step(server.address, run) < steps for run in runs[-1::-50]):
+            time.sleep(0.02)
+        lag = time.perf_counter() - ended
+        for run in runs:
+            run.close()
+        cpu = cpu_seconds([server.process.pid]) - before
+    assert all(stored_step(server.address, run) == steps for run in runs)
+    pace = steps / (ended - began)
+    detail = f"{cpu / steps / len(runs) * 1e6:.0f} µs a decision; {pace:.0f} steps a second each"
+    case = f"{store}: {FAST_TRAINERS} trainers at {FAST_STEPS_A_SECOND} steps a second"
+    return Row(case, cpu / seconds, "cores", f"{detail}; stored {lag:.2f} s later", at_most=1)
+
+
+def _endpoints(server: Server, count: int) -> list[lrpilot.Endpoint]:
+    """Runs in one process share a connection unless these differ. This server ignores tokens."""
+    return [lrpilot.Endpoint(server.address, f"t{index}") for index in range(count)]
+
+
 def load(server: Server, seconds: int) -> Load:
     """Each trainer steps once a second. A step's time counts from when it was due."""
-    # Runs in one process share a connection, unless their endpoints differ; this server ignores
-    # tokens. Watchdogs are slowed, as 2,000 of them in one process would be measured instead.
-    with mock.patch.multiple(connection, WATCH_SECONDS=5.0, PROBE_SECONDS=5.0):
-        runs = [start("auto", lrpilot.Endpoint(server.address, f"t{i}")) for i in range(TRAINERS)]
+    runs = [start("auto", endpoint) for endpoint in _endpoints(server, TRAINERS)]
     offsets = np.sort(np.random.default_rng(0).uniform(size=TRAINERS))
 
     def train(thread: int, seconds: int, began: float) -> list[float]:

@@ -16,7 +16,7 @@ import psutil
 import lrpilot
 from tests.support.server import Server
 
-OPTIONS = {"slope": {"sigma": 0.01}, "fqi": {"policy": "cartpole"}}
+OPTIONS = {"auto": {"learner": "linear"}, "slope": {"sigma": 0.01}, "fqi": {"policy": "cartpole"}}
 
 
 @dataclass
@@ -84,12 +84,17 @@ def serving(store: str | None = None) -> Iterator[Server]:
             server.kill()
 
 
-def start(controller: str, address: str | None, **more: Any) -> lrpilot.Run:
+def start(controller: str, address: str | lrpilot.Endpoint | None, **more: Any) -> lrpilot.Run:
     """A run whose every rate must come from the service."""
     settings = {"rate": 0.05, "horizon": 10**6, "on_outage": "raise", "timeout": 60, **more}
     return lrpilot.start(
         "bench", controller=controller, options=OPTIONS.get(controller), address=address, **settings
     )
+
+
+def start_ahead(address: str | lrpilot.Endpoint | None) -> lrpilot.Run:
+    """A run that treats the service as the defaults do."""
+    return start("auto", address, on_outage="continue", timeout=None)
 
 
 def wandering(*shape: int) -> Iterator[Any]:

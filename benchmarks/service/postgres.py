@@ -6,7 +6,7 @@ import psutil
 import psycopg
 
 from benchmarks.row import Row
-from benchmarks.service.fleet import load
+from benchmarks.service.fleet import FAST_STEPS_A_SECOND, FAST_TRAINERS, fast_load, load
 from benchmarks.service.harness import Contender, cpu_seconds, interleave, serving, stepping
 from benchmarks.service.latency import BATCH, batching
 from benchmarks.service.rivals import echo
@@ -38,6 +38,11 @@ def replica() -> Iterator[Row]:
             yield Row(
                 f"PostgreSQL: {BATCH} a message", BATCH / cpu, "a second of server CPU", detail
             )
+
+            before = cpu_seconds(database())
+            yield fast_load(server, "PostgreSQL", seconds=10)
+            spent = (cpu_seconds(database()) - before) / (10 * FAST_TRAINERS * FAST_STEPS_A_SECOND)
+            yield Row("PostgreSQL: their database CPU", spent * 1e6, "µs a decision")
 
             before = cpu_seconds(database())
             fleet = load(server, seconds=15)

@@ -67,8 +67,17 @@ class Admin:
         yield from self._own_steps(batch)
 
     def pin(self, run_id: str, rate: float | None) -> None:
-        """Override a run's rate from its next step on; None lifts the override."""
+        """Override a run's rate once its trainer hears of it; None lifts the override."""
         self._call("PinRun", pb.PinRunRequest(run_id=run_id, rate=rate))
+
+    def idle_branches(self, run: pb.RunInfo) -> list[pb.RunInfo]:
+        """The other live runs of this name that have taken no step, such as copies."""
+        namesakes = self.runs(name=run.spec.name, presence=pb.PRESENCE_LIVE)
+        return [
+            other
+            for other in namesakes
+            if other.run_id != run.run_id and other.latest.decision.step <= other.parent_step
+        ]
 
     def delete(self, run_ids: Iterable[str]) -> pb.DeleteRunsResponse:
         outcome = pb.DeleteRunsResponse()

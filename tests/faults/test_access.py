@@ -16,7 +16,7 @@ METHODS = pb.DESCRIPTOR.services_by_name["LearningRateService"].methods
 
 def certificate(folder, name):
     cert, key = folder / f"{name}.pem", folder / f"{name}.key"
-    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=pilot"
     arguments = [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(
         [program("openssl"), *arguments, "-out", cert, "-keyout", key],
@@ -38,15 +38,16 @@ def test_every_method_needs_the_token_and_health_does_not(serve):
                 list(call(iter([Empty()]), metadata=metadata))
             assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
     assert server.healthy()
-    with pytest.raises(lrpilot.ServiceError, match="set LRPILOT_TOKEN"):
-        lrpilot.start(rate=0.1, address=server.address)
+    for on_outage in ("continue", "wait", "raise"):
+        with pytest.raises(lrpilot.ServiceError, match="set LRPILOT_TOKEN"):
+            lrpilot.start(rate=0.1, address=server.address, on_outage=on_outage, timeout=60)
 
 
 def test_tls_and_the_token_work_end_to_end_and_the_token_stays_secret(serve, tmp_path):
     cert, key = certificate(tmp_path, "ours")
     server = serve("--token", TOKEN, "--tls-cert", cert, "--tls-key", key)
     endpoint = lrpilot.Endpoint(server.address, token=TOKEN, tls_ca=cert)
-    with lrpilot.start("secure", rate=0.1, address=endpoint, on_outage="raise") as run:
+    with lrpilot.start("secure", rate=0.1, address=endpoint, on_outage="raise", timeout=60) as run:
         run.step()
     listed = cli(
         *("runs", "list", "--json", "--address", server.address, "--tls-ca", cert),
@@ -56,9 +57,14 @@ def test_tls_and_the_token_work_end_to_end_and_the_token_stays_secret(serve, tmp
     saved = base64.b64decode(run.state_dict()["data"]).decode("latin-1")
     assert TOKEN not in saved + repr(endpoint) + server.log.read_text()
 
-    for trusted in (None, certificate(tmp_path, "theirs")[0]):
-        with pytest.raises(lrpilot.UnavailableError):
-            lrpilot.start(rate=0.1, address=lrpilot.Endpoint(server.address, TOKEN, trusted))
+    with pytest.raises(lrpilot.UnavailableError, match="TLS"):
+        lrpilot.start(rate=0.1, address=lrpilot.Endpoint(server.address, TOKEN), on_outage="raise")
+    untrusted = lrpilot.Endpoint(server.address, TOKEN, certificate(tmp_path, "theirs")[0])
+    misnamed = lrpilot.Endpoint(server.address.replace("127.0.0.1", "localhost"), TOKEN, cert)
+    for endpoint in (untrusted, misnamed):
+        for on_outage in ("continue", "wait"):
+            with pytest.raises(lrpilot.UnavailableError, match="TLS"):
+                lrpilot.start(rate=0.1, address=endpoint, on_outage=on_outage, timeout=60)
 
 
 def test_the_token_does_not_leave_loopback_in_clear_text_unless_told():

@@ -1,7 +1,10 @@
+import contextlib
 import json
 import signal
+import sqlite3
 import subprocess
 import urllib.request
+from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -50,6 +53,28 @@ class Server:
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
+
+    def wipe(self):
+        """Delete the SQLite store of a server that is stopped."""
+        for file in Path(self.store).parent.glob("runs.db*"):
+            file.unlink()
+
+    def sql(self, statement, *values):
+        with contextlib.closing(sqlite3.connect(self.store)) as db, db:
+            return db.execute(statement, values).fetchall()
+
+    def back_up(self):
+        """A function that stops the server, restores its store as it is now, and starts it."""
+        backup = Path(self.store).with_name("backup.db")
+        self.sql("VACUUM INTO ?", str(backup))
+
+        def restore():
+            self.kill()
+            self.wipe()
+            backup.rename(self.store)
+            self.start()
+
+        return restore
 
     def channel(self):
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]

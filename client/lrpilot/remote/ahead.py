@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from queue import Empty, SimpleQueue
 from typing import Self
 
-from lrpilot.core import errors
 from lrpilot.core.errors import InvalidInputError, LrpilotError, UnavailableError
 from lrpilot.journal import Entry
 from lrpilot.link import Link, make_pilot, open_here
@@ -23,7 +22,6 @@ log = logging.getLogger("lrpilot")
 
 HELD = "service unavailable: rate held"
 FOLLOWING = "The run follows the service, and each step waits for its answer"
-SERVICE_FAULTS = (LrpilotError.code, errors.DataLossError.code)  # These are not refusals.
 
 # Steps that the service lacks are kept up to these sizes; older ones leave a gap in the history.
 BACKLOG_BYTES = 32 * 2**20  # For each run while it answers. In an outage, for all runs together,
@@ -170,7 +168,8 @@ class AheadLink(Link):
         if self.vectors is None:  # The observation may lack what the controller reads.
             return None
         if not self._follows:
-            if not (allowance and outbox.is_level):
+            # One step may lag, as after a pin or a late answer. More mean that it is not prompt.
+            if not (allowance and outbox.is_open) or self.journal.last_step > outbox.stored + 1:
                 return None
             if allowance < self._sender.round_trip:
                 self._waits_declined += 1
@@ -236,7 +235,7 @@ def _open_there(
             route.open_timeout if at_start else route.timeout,
         ), None
     except LrpilotError as error:
-        if at_start and error.code not in (UnavailableError.code, *SERVICE_FAULTS):
+        if at_start and failures.is_refusal(error):
             raise
         return None, error
 

@@ -11,6 +11,8 @@ from lrpilot.core import errors
 from lrpilot.core.errors import InvalidInputError, LrpilotError, ServiceError, UnavailableError
 from lrpilot.link import Link
 from lrpilot.remote.channel import MESSAGE_BYTES, Channel
+from lrpilot.remote.connection import WAITING
+from lrpilot.remote.failures import is_refusal
 from lrpilot.remote.outbox import REOPEN_CODES, Outbox
 from lrpilot.remote.route import Route
 from lrpilot.remote.sender import sender_for
@@ -30,10 +32,13 @@ class BlockingLink(Link):
             response: pb.OpenRunResponse = channel.call("OpenRun", request, timeout)
             return response
 
-        if route.on_outage == "wait":
-            opening = route.connection.insist(open_run, route.open_timeout, forever=True)
-        else:
+        try:
             opening = route.connection.greet(open_run, route.open_timeout)
+        except UnavailableError as error:
+            if route.on_outage == "raise" or is_refusal(error):
+                raise
+            route.connection.begin_outage(error, WAITING)
+            opening = route.connection.insist(open_run, route.open_timeout, forever=True)
         super().__init__(request, opening)
 
     @property

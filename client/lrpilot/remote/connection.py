@@ -25,6 +25,7 @@ LONGEST_PAUSE = 2.0
 SHORTEST_ATTEMPT = 0.1
 LONGEST_ATTEMPT = 30.0
 DIAL_SECONDS = 5.0  # A far service needs several round trips before its first answer.
+WAITING = "Training waits until it is back"
 
 _jitter = random.SystemRandom()  # Not the shared generator, which a trainer seeds and relies on.
 _connections: weakref.WeakValueDictionary[tuple[int, Endpoint], "Connection"] = (
@@ -108,7 +109,7 @@ class Connection:
                         raise
                 elif spent >= timeout:
                     allowed = max(timeout, min(2 * spent, LONGEST_ATTEMPT))  # It may just be slow.
-                    self.begin_outage(error, "Training waits until it is back")
+                    self.begin_outage(error, WAITING)
                 time.sleep(pause)
             else:
                 if self.in_outage and time.monotonic() - started < timeout:

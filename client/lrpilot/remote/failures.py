@@ -1,15 +1,17 @@
 """Telling an outage from a refusal, and saying what to do about it."""
 
 import os
+import re
 
 import grpc
 from grpc import StatusCode
 
-from lrpilot.core.errors import LrpilotError, UnavailableError, from_status
+from lrpilot.core.errors import DataLossError, LrpilotError, UnavailableError, from_status
 from lrpilot.v1.addresses import is_loopback, split_address
 
 ADVICE = "check the address and TLS settings, and that the service is up"
 SERVICES_OWN_FAULT = "the service failed"  # Any other INTERNAL is the transport's, as a reset is.
+TLS_FAULTS = re.compile(r"SSL_ERROR_SSL|verification.*failed|not in peer certificate", re.I)
 # In the order in which gRPC reads them.
 PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")
 BYPASS_VARIABLES = ("no_grpc_proxy", "no_proxy")
@@ -17,6 +19,10 @@ BYPASS_VARIABLES = ("no_grpc_proxy", "no_proxy")
 
 class LateError(UnavailableError):
     """No answer came in time, though the connection may be sound."""
+
+
+class HandshakeError(UnavailableError):
+    """Something answered, but TLS refused it. At the start of a run that is a refusal."""
 
 
 def explain(error: Exception, target: str) -> LrpilotError:
@@ -28,8 +34,15 @@ def explain(error: Exception, target: str) -> LrpilotError:
     if code in (StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.UNKNOWN) or (
         code == StatusCode.INTERNAL and not details.startswith(SERVICES_OWN_FAULT)
     ):
-        return unavailable(target, _with_advice(details, target))
+        kind = HandshakeError if TLS_FAULTS.search(details) else UnavailableError
+        return unavailable(target, _with_advice(details, target), kind)
     return from_status(code.value[0], details)
+
+
+def is_refusal(error: LrpilotError) -> bool:
+    """Whether the caller must change something, as opposed to the service being unwell."""
+    unwell = (UnavailableError.code, DataLossError.code, LrpilotError.code)
+    return error.code not in unwell or isinstance(error, HandshakeError)
 
 
 def late(target: str) -> UnavailableError:
@@ -46,7 +59,11 @@ def _with_advice(details: str, target: str) -> str:
     if not details.startswith(("failed to connect", "DNS resolution", "errors resolving")):
         return details
     cause = details.rpartition("last error: ")[2][:200]
-    if target not in details and (advice := _proxy_advice(target)):
+    if (
+        target not in details
+        and not TLS_FAULTS.search(details)
+        and (advice := _proxy_advice(target))
+    ):
         return f"{cause}; {advice}"
     if "Connection refused" in details:
         return "connection refused; start `lrpilot serve`, or correct the address"

@@ -1,6 +1,7 @@
 import pytest
 
 from lrpilot.admin import Admin
+from tests.support.wire import history
 
 
 @pytest.fixture(scope="session")
@@ -10,10 +11,10 @@ def admin(address):
 
 
 @pytest.fixture
-def observations(admin):
+def observations(address):
     """What the service has stored of a run."""
 
     def read(run_id):
-        return [step.observation for chunk in admin.history([run_id]) for step in chunk.steps]
+        return [step.observation for step in history(address, run_id)]
 
     return read

@@ -1,5 +1,6 @@
 """`lrpilot runs pin` and `unpin`."""
 
+import contextlib
 import math
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from lrpilot.cli.common import json_option, print_json
 from lrpilot.cli.runs.describe import record, title
 from lrpilot.cli.runs.selection import pass_admin, run_argument
 from lrpilot.cli.runs.text import ago
+from lrpilot.core.errors import InvalidInputError, ServiceError
 from lrpilot.v1 import service_pb2 as pb
 
 if TYPE_CHECKING:
@@ -34,10 +36,10 @@ def _rate(text: str) -> float:
 def pin(admin: "Admin", reference: str, rate: float, as_json: bool) -> None:
     """Override a run's rate until `unpin`.
 
-    The pin holds from the run's next step on, through restarts of the service.
+    The pin holds from the run's next step on, or within half a second if its steps are quick,
+    and through restarts of the service.
     """
-    run = admin.find(reference)
-    admin.pin(run.run_id, rate)
+    run = _set_pin(admin, reference, rate)
     run.pinned_rate = rate
     _report(run, f"Pinned {title(run)} at {rate} from its next step on.", as_json)
 
@@ -48,14 +50,24 @@ def pin(admin: "Admin", reference: str, rate: float, as_json: bool) -> None:
 @pass_admin
 def unpin(admin: "Admin", reference: str, as_json: bool) -> None:
     """Hand a run's rate back to its controller."""
-    run = admin.find(reference)
-    admin.pin(run.run_id, None)
+    run = _set_pin(admin, reference, None)
     if run.HasField("pinned_rate"):
         outcome = f"Unpinned {title(run)}; {run.spec.controller} decides from its next step on."
     else:
         outcome = f"Run {title(run)} was not pinned."
     run.ClearField("pinned_rate")
     _report(run, outcome, as_json)
+
+
+def _set_pin(admin: "Admin", reference: str, rate: float | None) -> pb.RunInfo:
+    """By name it also reaches the branches without a step, as any of them may be the trainer's."""
+    run = admin.find(reference)
+    admin.pin(run.run_id, rate)
+    if reference == run.spec.name != run.run_id:
+        for branch in admin.idle_branches(run):
+            with contextlib.suppress(ServiceError, InvalidInputError):  # Closed, or other bounds.
+                admin.pin(branch.run_id, rate)
+    return run
 
 
 def _report(run: pb.RunInfo, outcome: str, as_json: bool) -> None:

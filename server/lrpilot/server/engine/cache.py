@@ -100,8 +100,8 @@ class RunCache:
             pilot = Pilot(spec, self._policies, stored.snapshot, steps)
         except (DecodeError, InvalidInputError, TypeError) as error:
             raise DamageError(f"run {run_id} cannot be read from the store: {error}") from None
-        if pilot.step != stored.head.step:
-            raise DamageError(f"the store has lost the steps of run {run_id} after {pilot.step}")
+        if not stored.snapshot or pilot.step != stored.head.step:
+            raise DamageError(f"the store has lost part of run {run_id}")
         pilot.pin = stored.head.pin
         self._runs[run_id] = run = HeldRun(run_id, stored.head, pilot)
         for step in steps:
