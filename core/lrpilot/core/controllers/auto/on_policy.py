@@ -55,7 +55,7 @@ class OnPolicy(Rule):
     def extra_steps(self) -> int:
         return self.asks_first
 
-    def follow(self, level: float, decision: Decision) -> None:
+    def follow(self, level: float, decision: Decision, plan: Plan) -> None:
         self.level, self.base, self.evidence = level, min(level, SAFE_RATE), math.inf
 
     def steer(self, observation: Observation, plan: Plan) -> Proposal:
