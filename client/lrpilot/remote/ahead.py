@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 import time
 from collections.abc import Sequence
 from queue import Empty, SimpleQueue
@@ -12,7 +11,9 @@ from lrpilot.core.errors import InvalidInputError, LrpilotError, UnavailableErro
 from lrpilot.journal import Entry
 from lrpilot.link import Link, make_pilot, open_here
 from lrpilot.remote import failures
+from lrpilot.remote.backlog import trim_backlog
 from lrpilot.remote.budget import BUDGET, MIN_GAP
+from lrpilot.remote.opening import HELD, held_opening, open_there
 from lrpilot.remote.outbox import Outbox, Question, agree
 from lrpilot.remote.route import Route
 from lrpilot.remote.sender import GOING_ON, sender_for
@@ -20,17 +21,7 @@ from lrpilot.v1 import service_pb2 as pb
 
 log = logging.getLogger("lrpilot")
 
-HELD = "service unavailable: rate held"
 FOLLOWING = "The run follows the service, and each step waits for its answer"
-
-# Steps that the service lacks are kept up to these sizes; older ones leave a gap in the history.
-BACKLOG_BYTES = 32 * 2**20  # For each run while it answers. In an outage, for all runs together,
-OUTAGE_BACKLOG_BYTES = (256 * 2**10, 4 * 2**20)  # but within these bounds for each.
-# A loop that is faster than the service itself is braked by one short sleep for each snapshot.
-BRAKE_BYTES = 2**20
-BRAKE_SECONDS = 0.001  # For each BRAKE_BYTES of backlog, up to MAX_BRAKE of them.
-MAX_BRAKE = 3
-HURRY_STEPS = 2048  # So many are sent without waiting for the sender's next turn.
 
 
 class AheadLink(Link):
@@ -40,7 +31,7 @@ class AheadLink(Link):
         route.connection.check_process()
         self.group = self._route = route
         self._follows, self._can_run_here = False, True
-        opening, failure = _open_there(request, route, at_start)
+        opening, failure = open_there(request, route, at_start)
         if opening:
             super().__init__(request, opening)
             if self._stand_in() and not agree(opening.decision, self._own_opening()):
@@ -126,7 +117,7 @@ class AheadLink(Link):
                 isinstance(error, InvalidInputError) and not request.steps
             ):
                 raise
-            super().__init__(request, _held_opening(request))
+            super().__init__(request, held_opening(request))
             self.vectors = None
             self._cannot_run(error)
         else:
@@ -207,46 +198,7 @@ class AheadLink(Link):
         return self.decision
 
     def _trim(self) -> None:
-        journal, outbox, sender = self.journal, self._outbox, self._sender
-        journal.forget_through(outbox.stored)
-        if sender.is_answering and not outbox.is_refused:
-            limit = BACKLOG_BYTES
-            brake = min(journal.size // BRAKE_BYTES, MAX_BRAKE)
-            if brake or outbox.unsent >= HURRY_STEPS:
-                sender.notify(outbox, at_once=True)
-            if brake:
-                time.sleep(brake * BRAKE_SECONDS)
-        else:
-            least, most = OUTAGE_BACKLOG_BYTES
-            limit = min(max(BACKLOG_BYTES // (len(sender.active) or 1), least), most)
-        if journal.size > limit:
-            journal.shrink_to(limit * 7 // 8)
-
-
-def _open_there(
-    request: pb.OpenRunRequest, route: Route, at_start: bool
-) -> tuple[pb.OpenRunResponse | None, LrpilotError | None]:
-    """The service's response, or why there is none. Only a refusal at the start raises."""
-    if route.connection.in_outage:
-        return None, None
-    try:
-        return route.connection.greet(
-            lambda channel, timeout: channel.call("OpenRun", request, timeout),
-            route.open_timeout if at_start else route.timeout,
-        ), None
-    except LrpilotError as error:
-        if at_start and failures.is_refusal(error):
-            raise
-        return None, error
-
-
-def _held_opening(request: pb.OpenRunRequest) -> pb.OpenRunResponse:
-    spec = request.spec
-    latest = request.steps[-1].decision if request.steps else pb.Decision(rate=spec.rate)
-    opening = pb.OpenRunResponse(spec=spec, decision=latest, pin=request.pin)
-    opening.decision.rate = min(max(latest.rate, spec.min_rate), spec.max_rate or math.inf)
-    opening.decision.reason = HELD
-    return opening
+        trim_backlog(self._outbox, self._sender)
 
 
 def _wait(links: Sequence[AheadLink], answered: SimpleQueue[None], deadline: float) -> None:

@@ -1,6 +1,7 @@
 """A process's line to one service, shared by its runs: redialling, retries and outages."""
 
 import _thread
+import contextlib
 import logging
 import os
 import random
@@ -52,6 +53,7 @@ class Connection:
         self.pid = os.getpid()
         self.target = endpoint.target
         self.in_outage = False  # From the warning until the service is prompt again.
+        self.is_silent = False  # In an outage whose calls time out, and do not fail at once.
         self._endpoint = endpoint
         self._lock = threading.RLock()
         self._dial()
@@ -119,12 +121,13 @@ class Connection:
     def begin_outage(self, error: Exception, consequence: str) -> None:
         with self._lock:
             known, self.in_outage = self.in_outage, True
+            self.is_silent = isinstance(error, LateError)
         if not known:
             log.warning("lrpilot: %s. %s.", error, consequence)
 
     def end_outage(self) -> None:
         if self.in_outage:
-            self.in_outage = False
+            self.in_outage = self.is_silent = False
             log.info("lrpilot: the service at %s is back", self.target)
 
     def _dial(self) -> None:
@@ -136,4 +139,5 @@ class Connection:
 def _close(channel: Channel, pid: int) -> None:
     """In a thread, because the collector may interrupt code that holds gRPC's locks."""
     if pid == os.getpid():
-        _thread.start_new_thread(channel.close, ())
+        with contextlib.suppress(RuntimeError):  # The interpreter is exiting.
+            _thread.start_new_thread(channel.close, ())

@@ -28,6 +28,7 @@ MAX_IN_FLIGHT = 32
 MAX_TURNS_IN_FLIGHT = 4  # More would only queue at a slow service.
 PATIENCE = 4  # Timeouts of silence after which a stream is given up. A slow answer still counts.
 GOING_ON = "Training goes on without it until it is back"
+UNSTORED = "The last steps are stored only if it answers while this process lasts"
 
 Event = Callable[["Sender"], None]
 
@@ -61,7 +62,7 @@ class Sender:
         self._pauses = backoff()
         self._send_at = self._paused_until = self._flush_again_at = 0.0
         self._flushes: list[_Flush] = []
-        # The events of a sender that is not busy hold no reference to it, so it ends with its runs.
+        # The thread holds an idle sender only weakly, so both end with the last run.
         weakref.finalize(self, self._events.put, None).atexit = False
         arguments = weakref.ref(self), self._events
         threading.Thread(target=_serve, args=arguments, name="lrpilot-sender", daemon=True).start()
@@ -73,21 +74,25 @@ class Sender:
 
     def flush(self, *outboxes: Outbox) -> Callable[[], None]:
         """Send at once. The result waits, up to `timeout`, until these or all outboxes are done."""
-        flush = _Flush(outboxes, time.monotonic() + self.timeout, self.connection.in_outage)
         if self.connection.pid != os.getpid():
             return lambda: None
+        if time.monotonic() < self._flush_again_at:  # Closing many runs costs one wait.
+            self.notify(*outboxes, at_once=True)
+            return lambda: None
+        flush = _Flush(outboxes, time.monotonic() + self.timeout, self.connection.in_outage)
         self._events.put(lambda _: self._begin_flush(flush))
         return functools.partial(self._await, flush)
 
     def _await(self, flush: "_Flush") -> None:
-        if time.monotonic() < self._flush_again_at:  # Closing many runs costs one wait.
-            return
         try:
             flush.ended.get(timeout=max(flush.deadline - time.monotonic(), 0.0))
         except Empty:
             self._flush_again_at = time.monotonic() + self.timeout
-            consequence = "The last steps are stored only if it answers while this process lasts"
-            self.connection.begin_outage(failures.late(self.connection.target), consequence)
+            if self.is_answering:  # Otherwise its outage has been reported, with a better cause.
+                self.connection.begin_outage(failures.late(self.connection.target), UNSTORED)
+        else:
+            if flush.has_failed:
+                self._flush_again_at = time.monotonic() + TICK_SECONDS
 
     def _work(self, event: Event) -> None:
         """Handle this event, and all that comes until nothing is left to do."""
@@ -254,10 +259,12 @@ class _Flush:
     failures: int = 0
     ended: SimpleQueue[None] = field(default_factory=SimpleQueue)
 
+    @property
+    def has_failed(self) -> bool:
+        return self.began_in_outage and self.failures > 1  # One try was on a new connection.
+
     def is_over(self) -> bool:
-        if self.began_in_outage and self.failures > 1:  # One try was on a new connection.
-            return True
-        return all(outbox.is_done or outbox.is_refused for outbox in self.outboxes)
+        return self.has_failed or all(box.is_done or box.is_refused for box in self.outboxes)
 
 
 def _deliver(events: SimpleQueue[Event | None], stream_id: object, reply: Reply) -> None:
