@@ -81,13 +81,13 @@ class Link:
         self._pilot = pilot
         return decision
 
-    def _accept(self, observation: Observation, decision: Decision) -> Decision:
+    def _accept(self, observation: bytes, decision: Decision) -> Decision:
         """Take a decision that a service has stored."""
         self._pilot = None
         if decision.HasField("pin"):
             self.journal.learn(decision.pin)
             decision.ClearField("pin")
-        self._record(observation.SerializeToString(), None, decision)
+        self._record(observation, None, decision)
         return decision
 
     def _record(self, observation: bytes, serialised: bytes | None, decision: Decision) -> None:

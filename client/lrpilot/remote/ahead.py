@@ -187,7 +187,7 @@ class AheadLink(Link):
                 if agree(answer, own):
                     return self._keep(pilot, own)
             self._follow(_difference(observation.step))
-        return self._accept(observation, answer)
+        return self._accept(observation.SerializeToString(), answer)
 
     def _hold(self, observation: pb.Observation, refusal: pb.Decision | None) -> pb.Decision:
         if refusal is not None and refusal.error.code == InvalidInputError.code:

@@ -10,9 +10,10 @@ from typing import Self
 from lrpilot.core import errors
 from lrpilot.core.errors import InvalidInputError, LrpilotError, ServiceError, UnavailableError
 from lrpilot.link import Link
-from lrpilot.remote.channel import MESSAGE_BYTES, Channel
+from lrpilot.remote.channel import Channel
 from lrpilot.remote.connection import WAITING
 from lrpilot.remote.failures import is_refusal
+from lrpilot.remote.framing import MESSAGE_BYTES, step_request
 from lrpilot.remote.outbox import REOPEN_CODES, Outbox
 from lrpilot.remote.route import Route
 from lrpilot.remote.sender import sender_for
@@ -26,6 +27,7 @@ class BlockingLink(Link):
     def __init__(self, request: pb.OpenRunRequest, route: Route) -> None:
         self.group = self._route = route
         self._closed = False
+        self._asked = b""  # The latest observation, as it was sent.
         route.connection.check_process()
 
         def open_run(channel: Channel, timeout: float) -> pb.OpenRunResponse:
@@ -49,19 +51,16 @@ class BlockingLink(Link):
     def ask(
         cls, links: Sequence[Self], observations: Sequence[pb.Observation]
     ) -> Sequence[pb.Decision | None]:
-        for link, observation in zip(links, observations, strict=True):
-            link._add_pin(observation)
-        return links[0]._exchange(observations)
+        return links[0]._exchange(list(map(cls._serialise, links, observations)))
 
     def conclude(self, observation: pb.Observation, answer: pb.Decision | None) -> pb.Decision:
         if answer is not None and answer.rate:
-            return self._accept(observation, answer)
+            return self._accept(self._asked, answer)
         return self.decide(observation)  # Alone, a run reopens itself or says what is wrong.
 
     def decide(self, observation: pb.Observation) -> pb.Decision:
-        self._add_pin(observation)
-        request = pb.StepSizeRequest(observations=[observation]).SerializeToString()
-        return self._accept(observation, self._route.insist(functools.partial(self._ask, request)))
+        request = step_request([self._serialise(observation)])
+        return self._accept(self._asked, self._route.insist(functools.partial(self._ask, request)))
 
     def close(self) -> None:
         """End the run on the service. In an outage that is left for when it is back."""
@@ -85,12 +84,14 @@ class BlockingLink(Link):
             outbox.close()
             sender_for(connection, timeout).notify(outbox)
 
-    def _add_pin(self, observation: pb.Observation) -> None:
+    def _serialise(self, observation: pb.Observation) -> bytes:
         if pin := self.journal.pin:
             observation.pin.CopyFrom(pin)
+        self._asked = observation.SerializeToString()
+        return self._asked
 
-    def _exchange(self, observations: Sequence[pb.Observation]) -> list[pb.Decision]:
-        request = pb.StepSizeRequest(observations=observations).SerializeToString()
+    def _exchange(self, observations: Sequence[bytes]) -> list[pb.Decision]:
+        request = step_request(observations)
         count = len(observations)
         if count > 1 and (count > MAX_BATCH or len(request) > MESSAGE_BYTES):
             half = count // 2

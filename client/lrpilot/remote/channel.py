@@ -22,7 +22,6 @@ OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),  # A new channel dials afresh, also after a fork.
 ]
 MAX_IDLE_STREAMS = 128
-MESSAGE_BYTES = 512 * 1024  # Steps are split at this size, as nginx by default refuses 1 MB.
 
 
 class Channel:

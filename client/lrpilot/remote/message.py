@@ -3,11 +3,11 @@
 import time
 
 from lrpilot.journal import Entry
-from lrpilot.remote.channel import MESSAGE_BYTES
+from lrpilot.remote.framing import MESSAGE_BYTES, step_request
 from lrpilot.remote.outbox import Outbox, Question
 from lrpilot.v1 import service_pb2 as pb
 
-# Building or reading a message holds the interpreter, and so the trainer, for 1 µs or so a step.
+# Reading a response holds the interpreter, and so the trainer, for 1 µs or so a step.
 MESSAGE_STEPS = 1024
 
 
@@ -42,12 +42,8 @@ class Message:
             self._parts.append((outbox, outbox.epoch, [question.entry], question))
 
     def request(self) -> bytes:
-        request = pb.StepSizeRequest(timing=self.timing)
-        add = request.observations.add
-        for observation in self._observations:
-            add().ParseFromString(observation)
         self.sent_at = time.monotonic()
-        return request.SerializeToString()
+        return step_request(self._observations, self.timing)
 
     def receive(self, response: bytes) -> None:
         answers, first = pb.StepSizeResponse.FromString(response).decisions, 0
