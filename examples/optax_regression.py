@@ -26,15 +26,17 @@ def error(params, x):
 @jax.jit
 def update(params, state, x, rate):
     state = optax.tree_utils.tree_set(state, learning_rate=jnp.float32(rate))
-    loss, gradient = jax.value_and_grad(error)(params, x)
+    gradient = jax.grad(error)(params, x)
     updates, state = optimizer.update(gradient, state)
-    return optax.apply_updates(params, updates), state, loss
+    return optax.apply_updates(params, updates), state, gradient
 
 
 held_out = rng.uniform(-1, 1, (1000, 2))
 print(f"before: {error(params, held_out):.5f}")
-with lrpilot.start("optax-regression", rate=START_RATE, horizon=UPDATES) as run:
+with lrpilot.start(
+    "optax-regression", rate=START_RATE, learner="supervised", horizon=UPDATES
+) as run:
     for _ in range(UPDATES):
-        params, state, loss = update(params, state, rng.uniform(-1, 1, (64, 2)), run.rate)
-        run.step(params=params, loss=loss)
+        params, state, gradient = update(params, state, rng.uniform(-1, 1, (64, 2)), run.rate)
+        run.step(params=params, gradient=gradient)
 print(f"after: {error(params, held_out):.5f}")

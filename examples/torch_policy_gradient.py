@@ -34,7 +34,7 @@ def play(seed):
 
 
 print(f"before: {play(UPDATES)[-1]:.0f}")
-with lrpilot.start("cartpole-reinforce", rate=3e-4, horizon=UPDATES) as run:
+with lrpilot.start("cartpole-reinforce", rate=3e-4, learner="on-policy", horizon=UPDATES) as run:
     for update in range(UPDATES):
         states, actions, advantages, mean_return = play(update)
         before = Categorical(logits=policy(states))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lrpilot.cli.common import progress
-from lrpilot.core.controllers.auto import Auto
+from lrpilot.core.controllers.auto.controller import Auto
 from lrpilot.sim.parallel import Report, Workers
 
 

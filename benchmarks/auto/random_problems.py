@@ -1,4 +1,4 @@
-"""Supervised problems drawn by number, with networks of many shapes. Those under 100 are held out."""
+"""Supervised problems and networks drawn by number. Those under 100 are held out."""
 
 from functools import cache
 from typing import Any

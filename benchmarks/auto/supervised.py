@@ -53,10 +53,10 @@ def report(jobs: Jobs) -> str:
     header = ["Problems", "`auto`", "Cases", "Mean", "By start", f"Over {FAR_BEHIND:g}", "Diverged"]
     return "\n".join(
         [
-            f"Test loss over the best schedule's, from {' / '.join(map(str, STARTS))} of its rate:\n",
+            f"Test loss over the best's, from {' / '.join(map(str, STARTS))} of its rate:\n",
             markdown(header, summary),
             markdown(["Problem", *SWEPT], ([name, *map(ratios, row)] for name, row in named)),
-            f"On the {adam.sum()} problems under Adam, `auto` has {typical(warmed[adam].ravel()):.2f}"
+            f"On {adam.sum()} Adam problems, `auto` has {typical(warmed[adam].ravel()):.2f}"
             f" and tuned Prodigy {typical(prodigy).item():.2f}.",
         ]
     )

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from lrpilot.core.errors import InvalidInputError
+from lrpilot.core.signals import Learner
 from lrpilot.remote.endpoint import Endpoint, find_endpoint
 from lrpilot.remote.route import OnOutage, Route
 from lrpilot.v1.limits import MAX_STEP
 from lrpilot.v1.service_pb2 import RunSpec
 from lrpilot.values import scalar
 
-Learner = Literal["linear", "supervised", "on-policy", "off-policy", "unknown", "network"]
 UNDECLARED = ("unknown", "network")
 DEFAULT_TIMEOUT = 1.25
 
@@ -53,8 +53,8 @@ def declare(spec: RunSpec, learner: Learner | None, *, may_be_linear: bool) -> N
     option = spec.options.get("learner")
     if learner and option not in (None, learner):
         raise InvalidInputError(f"learner is {learner!r}, but options says {option[:60]!r}")
-    if declared := learner or option or (not may_be_linear and "network"):
-        spec.options["learner"] = declared
+    declared = learner or option or "unknown"
+    spec.options["learner"] = declared if may_be_linear or declared != "unknown" else "network"
 
 
 def amend(saved: RunSpec, asked: RunSpec) -> None:

@@ -9,9 +9,10 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from lrpilot.arguments import Learner, amend, declare, horizon_steps, make_route, make_spec
+from lrpilot.arguments import amend, declare, horizon_steps, make_route, make_spec
 from lrpilot.checkpoint import Checkpoint
 from lrpilot.core.errors import LrpilotError
+from lrpilot.core.signals import Learner
 from lrpilot.link import Link, open_here
 from lrpilot.observer import Observer
 from lrpilot.remote.endpoint import Endpoint

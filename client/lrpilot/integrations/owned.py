@@ -13,9 +13,12 @@ _owned: set[Run] = set()
 
 def start_for(owner: object, arguments: dict[str, Any]) -> Run:
     """A neural network's run, closed once `owner` is collected, or else at exit."""
+    arguments = {**arguments, "learner": arguments.get("learner")}
     options = arguments.get("options") or {}
-    if not (arguments.get("learner") or (isinstance(options, Mapping) and options.get("learner"))):
-        arguments = {**arguments, "learner": "network"}
+    if isinstance(options, Mapping):
+        learners = {arguments["learner"], options.get("learner")}
+        if learners <= {None, "unknown"}:  # It is not linear, so it needs no opening.
+            arguments |= {"learner": "network", "options": {**options, "learner": None}}
     run = start(**arguments)
     _owned.add(run)
     # In a thread, because the collector may interrupt code that holds gRPC's locks.

@@ -197,7 +197,10 @@ class Pilot:
     def _agrees(self, proposal: Proposal, decision: Decision) -> bool:
         rate = self.controller.setup.clamp(proposal.rate)
         same_rate = decision.pinned or math.isclose(rate, decision.rate)
-        return same_rate and proposal.anchor == decision.anchor
+        return same_rate and (proposal.anchor, proposal.warning) == (
+            decision.anchor,
+            decision.warning,
+        )
 
     def _within_bounds(self, rate: float) -> float:
         """A resumed run may have been given tighter bounds than its past had."""

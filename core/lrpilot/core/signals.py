@@ -1,11 +1,14 @@
 """The table of signals. A new one needs a field in the proto, a line here, and its rule."""
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple, get_type_hints
+from typing import Annotated, Literal, NamedTuple, get_type_hints
 
 import msgspec
 
 from lrpilot.v1 import service_pb2 as pb
+
+# What a trainer says that it is. The last two mean undeclared; a network is at least not linear.
+Learner = Literal["linear", "supervised", "on-policy", "off-policy", "unknown", "network"]
 
 
 class Reported(NamedTuple):

@@ -34,7 +34,7 @@ def linear(optimizer, **arguments):
 
 def cautious(optimizer):
     """It opens far under the start rate, and rises to it in a few steps."""
-    return PilotLR(optimizer, options={"learner": "unknown"})
+    return PilotLR(optimizer, options={"warmup": 4})
 
 
 def stock_linear(optimizer):

@@ -1,6 +1,10 @@
-"""What `auto` promises whichever signals it gets."""
+"""What `auto` promises whatever the learner, and how it settles an undeclared run."""
 
+import ast
+import inspect
 import math
+import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,80 +12,146 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lrpilot
+from lrpilot.admin import Admin
+from lrpilot.core.controllers.auto.controller import Auto
 from lrpilot.v1.service_pb2 import PHASE_DIVERGING, PHASE_LEARNING, PHASE_SETTLED
 
-START = 0.01
+START = 5e-4
 NOISE = np.random.default_rng(0).normal(size=(3000, 30))
-WALK = NOISE.cumsum(axis=0)
-# None of these says that another rate would be better.
-UNINFORMATIVE = {
+DOWNHILL = np.ones(30)
+# None of these says what is being trained.
+UNDECLARED = {
     "nothing": lambda t: {},
     "returns": lambda t: {"episode_return": t + NOISE[t, 0]},
-    "no episode ended": lambda t: {"episode_return": math.nan},
-    "gradients": lambda t: {"gradient": NOISE[t]},
-    "a growing norm": lambda t: {"distance": 5 + t / 100},
-    "a network's parameters, drifting": lambda t: {"params": NOISE[0] + 1e-4 * (t + WALK[t])},
-    "frozen parameters": lambda t: {"params": NOISE[0]},
-    "a flat loss": lambda t: {"loss": 1 + 0.1 * NOISE[t, 0]},
-    "a constant loss": lambda t: {"loss": 0.0},
-    "a rising loss": lambda t: {"loss": t + abs(NOISE[t, 0])},
-    "an actor's loss": lambda t: {"loss": -t},
-    "a falling loss beside returns": lambda t: {"loss": 1 / t, "episode_return": math.nan},
-}
-STEERING = {
-    "kl": lambda t: {"kl": 1e-4},
     "a falling loss": lambda t: {"loss": 1 / t},
-    "parameters leaving zero": lambda t: {"params": np.full(3, t - 1.0)},
-    "parameters that settle": lambda t: {"params": NOISE[t] * (t > 1)},
+    "a loss that is often NaN": lambda t: {"loss": 1.0 if t % 4 else math.nan},
+    "a growing norm": lambda t: {"distance": 5 + t / 100},
+    "a network, drifting": lambda t: {"params": NOISE[0] + 1e-5 * t},
+    "a network and its gradient": lambda t: {"params": NOISE[0] - 1e-3 * t, "gradient": DOWNHILL},
+    "zeros with a loss": lambda t: {"params": DOWNHILL * (t - 1), "loss": 1 / t},
+    "zeros with a gradient": lambda t: {"params": DOWNHILL * (1 - t), "gradient": DOWNHILL},
+    "a KL that comes late": lambda t: {"kl": 1e-4 if t > 10 else None},
 }
-SIGNALS = UNINFORMATIVE | STEERING
-
-
-def opening_steps(signal):
-    """By chance, this walk's first moves speed up, as they would under momentum."""
-    return 24 if signal == "a network's parameters, drifting" else 3
+# By learner: reports that ask for a higher rate, given the rate in use and the sum of all so far.
+RAISING = {
+    "linear": lambda way, rate: {"params": DOWNHILL * way},
+    "supervised": lambda way, rate: {"params": -DOWNHILL * way, "gradient": DOWNHILL},
+    "on-policy": lambda way, rate: {"kl": rate / 10},
+    "off-policy": lambda way, rate: {"q_step": rate},
+}
+WAYS = weakref.WeakKeyDictionary()
+every_learner = pytest.mark.parametrize("learner", RAISING)
 
 
 def drive(run, signal, steps):
-    return np.array([run.step(**SIGNALS[signal](t)) for t in steps])
+    return np.array([run.step(**UNDECLARED[signal](t)) for t in steps])
 
 
-@pytest.mark.parametrize("signal", UNINFORMATIVE)
-def test_without_evidence_it_holds_the_start_rate_then_cools_down(signal):
+def report_of(run, learner):
+    WAYS[run] = WAYS.get(run, 0) + run.rate
+    return RAISING[learner](WAYS[run], run.rate)
+
+
+def steer(run, learner, steps, **others):
+    return np.array([run.step(**report_of(run, learner) | others) for _ in steps])
+
+
+@pytest.mark.parametrize("signal", UNDECLARED)
+def test_an_undeclared_run_keeps_its_start_rate_cools_down_and_is_told_once(signal, caplog):
     rates = drive(lrpilot.start(rate=START, horizon=1000), signal, range(1, 1000))
     assert rates.max() == START
-    assert set(rates[opening_steps(signal) : 899]) == {START}
+    assert set(rates[3:899]) == {START}
     assert rates[949] == pytest.approx(START / 2)
+    assert ["learner=" in record.getMessage() for record in caplog.records] == [True]
 
 
-@pytest.mark.parametrize("signal", UNINFORMATIVE)
-def test_without_evidence_or_a_horizon_it_holds_for_ever(signal):
-    rates = drive(lrpilot.start(rate=START), signal, range(1, 2000))
-    assert set(rates[opening_steps(signal) :]) == {START}
+@pytest.mark.parametrize("signal", UNDECLARED)
+def test_with_no_horizon_it_keeps_it_for_ever(signal):
+    assert set(drive(lrpilot.start(rate=START), signal, range(1, 1000))[3:]) == {START}
 
 
-@pytest.mark.parametrize("signal", [*UNINFORMATIVE, "a falling loss", "parameters leaving zero"])
-def test_a_short_run_is_at_its_start_rate_after_one_step(signal):
-    assert set(drive(lrpilot.start(rate=START, horizon=20), signal, range(1, 16))) == {START}
+def test_a_loss_ends_the_opening_at_once():
+    assert set(drive(lrpilot.start(rate=START), "zeros with a loss", range(1, 20))) == {START}
 
 
-@pytest.mark.parametrize("signal", SIGNALS)
-def test_past_the_horizon_the_rate_is_small_and_a_longer_one_lifts_it(signal):
-    run = lrpilot.start(rate=START, horizon=600)
-    overtime = drive(run, signal, range(1, 700))[599:]
+@pytest.mark.parametrize(
+    ("arguments", "opens"),
+    [
+        ({}, True),
+        ({"learner": "linear", "params": NOISE[0]}, True),
+        ({"params": np.ones(5)}, True),
+        ({"params": NOISE[0]}, False),
+        ({"params": NOISE[0], "learner": "unknown"}, False),
+        ({"options": {"learner": "network"}}, False),
+        *(({"learner": name}, False) for name in ("supervised", "on-policy", "off-policy")),
+    ],
+)
+def test_only_a_run_that_may_be_linear_opens_at_a_reduced_rate(arguments, opens):
+    assert lrpilot.start(rate=START, **arguments).rate == (START / 256 if opens else START)
+
+
+@pytest.mark.parametrize("learner", ["linear", "on-policy"])
+def test_an_undeclared_run_that_shows_its_kind_is_steered_in_silence(learner, caplog):
+    assert steer(lrpilot.start(rate=START), learner, range(200)).max() > 2 * START
+    assert not caplog.records
+
+
+@every_learner
+def test_reporting_more_never_changes_a_declared_run(learner, anywhere, caplog):
+    others = {"loss": math.nan, "episode_return": 3.0, "kl": 5.0, "q_step": 9.0}
+    others = {name: others[name] for name in others.keys() - RAISING[learner](1, 1).keys()}
+    alone, beside = (lrpilot.start(rate=START, learner=learner, address=anywhere) for _ in "ab")
+    rates = steer(alone, learner, range(200))
+    assert rates.max() > START
+    assert steer(beside, learner, range(200), **others).tolist() == rates.tolist()
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("learner", "wanted"), [("linear", "params"), ("supervised", "gradient"), ("on-policy", "kl")]
+)
+def test_a_declared_run_that_lacks_its_signal_holds_and_is_told_once(
+    learner, wanted, anywhere, caplog
+):
+    with lrpilot.start(rate=START, learner=learner, horizon=1000, address=anywhere) as run:
+        assert set(drive(run, "a falling loss", range(1, 400))[1:]) == {START}
+    assert [wanted in record.getMessage() for record in caplog.records] == [True]
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"learner": "Linear"}, {"learner": "linear", "options": {"learner": "network"}}]
+)
+def test_a_misspelt_or_contradicted_learner_is_refused(arguments):
+    with pytest.raises(lrpilot.InvalidInputError, match="learner"):
+        lrpilot.start(rate=START, **arguments)
+
+
+def test_other_controllers_take_a_learner_too():
+    assert lrpilot.start(rate=START, controller="constant", learner="supervised").step() == START
+
+
+def test_a_warm_up_rises_evenly_and_nothing_is_raised_in_it():
+    run = lrpilot.start(rate=START, learner="supervised", options={"warmup": 50})
+    rates = [run.rate, *steer(run, "supervised", range(1, 50))]
+    assert rates == pytest.approx(np.linspace(START / 50, START, 50))
+
+
+@every_learner
+def test_past_the_horizon_the_rate_is_small_and_a_longer_one_lifts_it(learner):
+    run = lrpilot.start(rate=START, learner=learner, horizon=300)
+    overtime = steer(run, learner, range(1, 400))[299:]
     assert 0 < overtime.min() <= overtime.max() <= START / 1000
     assert run.reason == "horizon reached"
     run.horizon = 2500
-    assert run.step(**SIGNALS[signal](700)) > 500 * overtime[-1]
+    assert steer(run, learner, [400]) > 500 * overtime[-1]
 
 
-@pytest.mark.parametrize("signal", ["nothing", "a flat loss", "frozen parameters"])
-def test_training_in_legs_does_not_compound_the_cooldown(signal):
+def test_training_in_legs_does_not_compound_the_cooldown():
     run = lrpilot.start(rate=START, horizon=300)
-    drive(run, signal, range(1, 301))
+    drive(run, "nothing", range(1, 301))
     for begun in range(300, 2900, 20):
         run.horizon = begun + 20
-        leg = drive(run, signal, range(begun + 1, begun + 21))
+        leg = drive(run, "nothing", range(begun + 1, begun + 21))
         assert leg / START == pytest.approx([1] * 18 + [0.5, 0.001])
 
 
@@ -93,86 +163,95 @@ def test_a_horizon_that_stays_just_ahead_does_not_starve_the_run():
     assert min(rates) > 0.9 * START
 
 
-@pytest.mark.parametrize("signal", SIGNALS)
-@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
-@pytest.mark.parametrize("at", [1, 300])
-def test_a_loss_that_is_not_finite_lowers_the_rate(signal, bad, at):
-    run = lrpilot.start(rate=START, horizon=1000)
-    drive(run, signal, range(1, at))
-    before = run.rate
-    assert run.step(**{**SIGNALS[signal](at), "loss": bad}) == before / 2
+@every_learner
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_signals_that_are_not_finite_halve_the_rate_and_no_more(learner, bad):
+    run = lrpilot.start(rate=START, learner=learner, max_rate=START)
+    steer(run, learner, range(1, 200))
+    for t in range(200, 500):
+        with np.errstate(all="ignore"):
+            report = {name: value * bad for name, value in RAISING[learner](t, START).items()}
+        assert run.step(**report) == START / 2
     assert (run.reason, run.decision.phase) == ("signal is not finite", PHASE_DIVERGING)
+    assert steer(run, learner, range(500, 600))[-1] == START
 
 
-@pytest.mark.parametrize("signal", SIGNALS)
-@pytest.mark.parametrize("field", ["loss", "distance"])
-@pytest.mark.parametrize("count", [1, 30])
-def test_a_signal_that_was_not_finite_is_forgotten(signal, field, count):
-    clean, hit = (lrpilot.start(rate=START, horizon=2900) for _ in range(2))
-    expected = drive(clean, signal, range(1, 2000))[-1]
-    drive(hit, signal, range(1, 1800))
-    for _ in range(count):
-        hit.step(**{field: math.nan})
-    assert drive(hit, signal, range(1800 + count, 2000))[-1] == pytest.approx(expected)
+@every_learner
+def test_a_constant_mask_among_the_parameters_is_ignored(learner):
+    plain, masked = (lrpilot.start(rate=START, learner=learner, average=True) for _ in "ab")
+    mask = np.array([0, -np.inf])
+    for _ in range(100):
+        report = {"params": DOWNHILL} | report_of(plain, learner)
+        named = {name: {"w": report[name]} for name in report.keys() & {"params", "gradient"}}
+        named["params"]["mask"] = mask
+        assert masked.step(**report | named) == pytest.approx(plain.step(**report))
+        assert masked.decision.phase != PHASE_DIVERGING
+    assert masked.average["mask"].tolist() == mask.tolist()
 
 
-@pytest.mark.parametrize("signal", SIGNALS)
-def test_bounds_hold(signal):
-    run = lrpilot.start(rate=START, horizon=600, min_rate=0.004, max_rate=0.02)
-    rates = [run.rate, *drive(run, signal, range(1, 700))]
-    assert 0.004 <= min(rates) <= max(rates) <= 0.02
+@every_learner
+def test_bounds_hold(learner):
+    run = lrpilot.start(rate=START, learner=learner, horizon=600, min_rate=2e-4, max_rate=7e-4)
+    rates = [run.rate, *steer(run, learner, range(1, 700))]
+    assert (min(rates), max(rates)) == pytest.approx((2e-4, 7e-4), rel=0.05)
 
 
-@pytest.mark.parametrize("signal", STEERING)
-def test_a_rate_that_is_not_applied_is_not_raised_without_end(signal):
-    run = lrpilot.start(rate=1e-3, horizon=2900)
-    rates = [run.step(**SIGNALS[signal](t), applied_rate=1e-3) for t in range(1, 2000)]
-    assert max(rates) <= 0.016
+@every_learner
+def test_a_rate_that_is_not_applied_is_not_raised_without_end(learner):
+    run = lrpilot.start(rate=START, learner=learner, horizon=2900)
+    rates = [
+        run.step(**RAISING[learner](t * START, START), applied_rate=START) for t in range(1, 2000)
+    ]
+    assert max(rates) <= 10 * START
 
 
-@pytest.mark.parametrize(("momentum", "steps"), [(0.0, 4), (0.9, 25)])
-def test_the_opening_ends_gently_only_if_momentum_has_built_up_in_it(momentum, steps):
-    run, theta, velocity, moves = lrpilot.start(rate=START), NOISE[0], 0.0, []
-    while run.rate < START:
-        velocity = momentum * velocity + 0.1
-        moves.append(run.rate * velocity)
-        theta = theta + moves[-1]
-        run.step(params=theta)
-    assert len(moves) == steps
-    if momentum:
-        assert max(np.divide(moves[4:], moves[3:-1])) < 1.4
-
-
-def test_a_leap_of_the_parameters_cuts_the_rate_for_a_while():
-    run = lrpilot.start(rate=START)
-    drive(run, "a network's parameters, drifting", range(1, 100))
-    assert run.step(params=NOISE[0] + 0.3) == START / 4
-    assert run.decision.phase == PHASE_DIVERGING
-    assert [run.step(params=NOISE[0] + 0.3) for _ in range(10)][-1] == START
+@every_learner
+def test_the_rise_from_a_pinned_rate_is_gradual(learner, address):
+    run = lrpilot.start(rate=START, learner=learner, address=address, on_outage="raise")
+    with run, Admin(address) as admin:
+        steer(run, learner, range(1, 100))
+        admin.pin(run.id, START)
+        assert set(steer(run, learner, range(100, 300))) == {START}
+        admin.pin(run.id, None)
+        rates = [START, *steer(run, learner, range(300, 305))]
+    assert 1 < np.divide(rates[1:], rates[:-1]).max() < 1.11
 
 
 def test_the_last_tenth_of_a_run_counts_as_settled_failing_other_evidence():
     run = lrpilot.start(rate=START, horizon=100, average=True)
     phases = []
     for t in range(1, 101):
-        run.step(params=[float(t)])
+        run.step(params=[float(t)], loss=1.0)
         phases.append(run.decision.phase)
     assert phases == [PHASE_LEARNING] * 89 + [PHASE_SETTLED] * 11
     assert run.average == pytest.approx([95.0])
 
 
-@settings(max_examples=60)
+@settings(max_examples=80)
 @given(
-    st.sampled_from(list(STEERING)),
+    st.sampled_from(list(RAISING)),
     st.floats(1e-300, 1e300),
-    st.sampled_from([None, 500]),
+    st.sampled_from([None, 1, 300]),
     st.lists(st.tuples(st.floats(), st.none() | st.floats(0, 1e308)), min_size=1, max_size=6),
 )
-def test_no_scale_of_any_signal_breaks_it(signal, rate, horizon, spells):
-    run = lrpilot.start(rate=rate, horizon=horizon)
+def test_no_scale_of_any_signal_breaks_it(learner, rate, horizon, spells):
+    run = lrpilot.start(rate=rate, learner=learner, horizon=horizon)
     for index, (scale, applied) in enumerate(spells):
-        for t in range(1 + 100 * index, 101 + 100 * index):
+        for t in range(1 + 60 * index, 61 + 60 * index):
+            report = RAISING[learner](t if index % 2 else NOISE[t], 1.0)
             with np.errstate(all="ignore"):
-                report = {field: value * scale for field, value in SIGNALS[signal](t).items()}
-            assert 0 < run.step(**report, applied_rate=applied) < math.inf
+                report = {field: value * scale for field, value in report.items()}
+            assert 0 < run.step(**report, eval_loss=scale * t, applied_rate=applied) < math.inf
     assert lrpilot.start(rate=1.0, resume=run.state_dict()).rate == run.rate
+
+
+def test_the_rules_stay_short_enough_to_read():
+    """A constant is any number in the code but 0, 1 and 2, or a named one of those."""
+    sources = [path.read_text() for path in Path(inspect.getfile(Auto)).parent.glob("*.py")]
+    constants = 0
+    for statement in (s for source in sources for s in ast.parse(source).body):
+        nodes = (node for node in ast.walk(statement) if isinstance(node, ast.Constant))
+        numbers = [node.value for node in nodes if type(node.value) in (int, float)]
+        constants += sum(isinstance(statement, ast.Assign) or n not in (0, 1, 2) for n in numbers)
+    assert sum(source.count("\n") for source in sources) <= 650
+    assert constants <= 45

@@ -8,7 +8,7 @@ from lrpilot.core.errors import InvalidInputError
 
 DEFAULT = "auto"
 CONTROLLERS = {
-    "auto": "auto:Auto",
+    "auto": "auto.controller:Auto",
     "slope": "slope:Slope",
     "kl": "kl:AdaptiveKL",
     "fqi": "fqi:FQI",

@@ -1,5 +1,1 @@
-"""The default controller. docs/auto.md gives the rule and what it achieves."""
-
-from lrpilot.core.controllers.auto.controller import Auto
-
-__all__ = ["Auto"]
+"""The default controller. docs/auto.md says what to send, and what each rule does."""

@@ -1,7 +1,7 @@
 """Gives each kind of learner its rule, and adds what all share: warm-up, guard and cooldown."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
@@ -10,28 +10,19 @@ from lrpilot.core.controllers.auto.cooldown import Cooldown
 from lrpilot.core.controllers.auto.linear import Linear
 from lrpilot.core.controllers.auto.off_policy import OffPolicy
 from lrpilot.core.controllers.auto.on_policy import OnPolicy
-from lrpilot.core.controllers.auto.rule import Plan, Rule
+from lrpilot.core.controllers.auto.rule import FIRST_REPORTS, SHORT_COOLDOWN, Plan, Rule
 from lrpilot.core.controllers.auto.supervised import Supervised
 from lrpilot.core.controllers.base import Controller, Options, Positive, Proposal, State
-from lrpilot.core.signals import Observation
+from lrpilot.core.signals import Learner, Observation
 from lrpilot.v1.limits import MAX_STEP
 from lrpilot.v1.service_pb2 import Decision
 
 RULES = {"linear": Linear, "supervised": Supervised, "on-policy": OnPolicy, "off-policy": OffPolicy}
-FIRST_REPORTS = 4  # An undeclared run is settled within these.
 ALIKE_STEPS = 10  # Parameters began alike if so few steps at the opening rate explain their spread.
-SETTLED_SHARE = 0.1  # Failing other evidence, this last share of the horizon counts as settled.
-UNDECLARED = (
-    "auto keeps this run's start rate, as it was not told what is being trained. Pass learner="
-    '"supervised" (and send params and gradient), "on-policy", "off-policy" or "linear"'
-)
 
 
 class AutoOptions(Options, frozen=True):
-    # "unknown" and "network" both mean undeclared. A network is not linear, so it has no opening.
-    learner: Literal["linear", "supervised", "on-policy", "off-policy", "unknown", "network"] = (
-        "unknown"
-    )
+    learner: Learner = "unknown"
     warmup: Annotated[int, msgspec.Meta(ge=0, le=MAX_STEP)] | None = None
     kl_target: Positive | None = None
 
@@ -74,10 +65,11 @@ class Auto(Controller[AutoOptions, AutoState]):
         broken = signal is not None and not math.isfinite(signal)
         if broken:
             setattr(observation, rule.signal, None)
-        state.has_signal |= signal is not None
+        state.has_signal |= signal is not None and rule is state.rule
         proposal = rule.steer(observation, plan)
         rule.level = self.setup.clamp(rule.level)
-        proposal.warning = proposal.warning or self._complaint(rule)
+        if state.reports == rule.patience and not (state.has_signal or proposal.warning):
+            proposal.warning = f"auto holds this run's rate until it {rule.needs}"
         self._warm_up(proposal, step)
         if (cooling := self._cooling(rule, step, horizon)) < 1:
             if step >= state.cooldown.horizon:
@@ -86,8 +78,8 @@ class Auto(Controller[AutoOptions, AutoState]):
                 proposal.reason = "cooling down to the horizon"
             proposal.rate *= cooling
         self._guard(proposal, observation, rule, broken)
-        if not proposal.settled_since and step >= (last := horizon - int(horizon * SETTLED_SHARE)):
-            proposal.settled_since = last
+        if step >= (last_part := horizon - int(horizon * SHORT_COOLDOWN)):
+            proposal.settled_since = proposal.settled_since or last_part
         return proposal
 
     def follow(self, decision: Decision, horizon: int) -> None:
@@ -98,7 +90,7 @@ class Auto(Controller[AutoOptions, AutoState]):
             cooling = self._cooling(state.rule, decision.step, horizon)
             self._plan.horizon = horizon
             state.rule.follow(decision.rate / cooling, decision, self._plan)
-            state.ceiling = decision.rate
+            state.ceiling, state.reports = decision.rate, 0  # Any warning is still to be given.
 
     def _settle(self, observation: Observation) -> Rule:
         """The rule for this step of an undeclared run. Once in `state`, it is there for good."""
@@ -115,14 +107,6 @@ class Auto(Controller[AutoOptions, AutoState]):
         if state.reports >= FIRST_REPORTS:
             state.rule = state.rule or Rule(start)
         return state.rule or Rule(start)
-
-    def _complaint(self, rule: Rule) -> str:
-        state = self.state
-        if type(rule) is Rule and state.reports == FIRST_REPORTS:
-            return UNDECLARED
-        if rule.signal and state.rule and not state.has_signal and state.reports == rule.patience:
-            return f"auto holds this run's rate until it reports {rule.send}"
-        return ""
 
     def _warm_up(self, proposal: Proposal, step: int) -> None:
         if step + 1 < (warmup := self._plan.warmup):

@@ -7,9 +7,9 @@ Over a stretch of n steps, with s the moves and D the distances from the stretch
 has no units. It is over 1 while the parameters drift, near 1 in a random walk, and about lag / n
 once a restoring force holds them, where the lag is the number of steps that they take to forget.
 
-    R > 2             η ← 2η     (R > 0.85 is enough on the way up to the start rate)
+    R > 2             η ← 2η     (R near 1 is enough on the way up to the start rate)
     R·n < 2           η ← η / 2  (it forgets so fast that it is nearly unstable)
-    R < min(½, 3n/T)  settled: drift at this R would be lost in the noise of a run of T steps
+    R < min(½, 2n/T)  settled: drift at this R would be lost in the noise of a run of T steps
 
 From then on, with the memory m = R·n·η and p the share of the rest of the run that has passed,
 
@@ -31,8 +31,7 @@ from lrpilot.v1.service_pb2 import Decision
 
 OPENING_SHARE = 1 / 256  # One TD episode at too high a rate can overflow.
 MIN_MOVES = 8
-FREE, DRIFTING, HELD, MOVING_AGAIN = 0.85, 2.0, 0.5, 6.0  # Levels of R.
-SETTLED = 3.0
+FREE, DRIFTING, HELD, MOVING_AGAIN = 0.97, 2.0, 0.5, 6.0  # Levels of R.
 TOP_RATE = 0.2  # For a raise. A table with rare visits shows no restoring force until too late.
 CALM = 10.0  # At this much under its top speed, a learner gives no warning of instability.
 RENEWAL = 0.3  # A stretch ends at this share of the run so far, so that old drift is forgotten.
@@ -61,7 +60,7 @@ class Stretch(msgspec.Struct):
 
 class Linear(Rule):
     signal = "moved"
-    send = "params"
+    needs = "reports params"
 
     anchor: int = 0
     since: Stretch = msgspec.field(default_factory=Stretch)
@@ -118,7 +117,7 @@ class Linear(Rule):
             self.level = min(raised, max(2 * applied, level))
         elif ratio * steps < 2:
             self.level = min(level, applied) / 2
-        elif ratio < min(HELD, SETTLED * steps / (plan.horizon or ASSUMED_HORIZON)):
+        elif ratio < min(HELD, 2 * steps / (plan.horizon or ASSUMED_HORIZON)):
             self.decay_from, self.memory = step, ratio * steps * applied
         else:
             return stale

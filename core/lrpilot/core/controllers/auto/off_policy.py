@@ -21,7 +21,7 @@ LOWEST, MIDDLE, HIGHEST = 5e-5, 5e-4, 1e-3
 
 
 class OffPolicy(Rule):
-    signal = send = "q_step"
+    signal, needs = "q_step", "reports q_step"
 
     reports: int = 0
 

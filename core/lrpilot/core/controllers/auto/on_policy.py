@@ -36,7 +36,7 @@ UNANSWERED = (
 
 class OnPolicy(Rule):
     signal = "kl"
-    send = "kl"
+    needs = "reports kl"
 
     base: float = 0.0  # 0 until a KL has come.
     evidence: float = 1.0  # That KL answers to the rate. Past WINDOW either way, it is settled.

@@ -9,6 +9,9 @@ from lrpilot.core.controllers.base import Proposal, Setup
 from lrpilot.core.signals import Observation
 from lrpilot.v1.service_pb2 import Decision
 
+FIRST_REPORTS = 4  # An undeclared run is settled within these.
+SHORT_COOLDOWN = 0.1  # It costs a run whose rate is too low a twentieth of its progress.
+
 
 @dataclass(slots=True)
 class Plan:
@@ -25,8 +28,8 @@ class Rule(msgspec.Struct, tag=True):
     """As it stands, it keeps the start rate. Subclasses steer; their fields are their state."""
 
     signal: ClassVar[str] = ""  # The field of Observation that it steers by.
-    send: ClassVar[str] = ""  # What a trainer must report for that.
-    patience: ClassVar[int] = 3  # Steps without it before the trainer is told.
+    needs: ClassVar[str] = 'declares learner="supervised", "on-policy", "off-policy" or "linear"'
+    patience: ClassVar[int] = FIRST_REPORTS  # Steps without that before the trainer is told.
     recovery: ClassVar[float] = 1.1  # Growth in a step, on the way back from a pin or a cut.
 
     level: float
@@ -41,7 +44,7 @@ class Rule(msgspec.Struct, tag=True):
 
     def cooldown(self) -> float:
         """The last share of the horizon, over which the rate falls to zero."""
-        return 0.1  # It costs a run whose rate is too low a twentieth of its progress.
+        return SHORT_COOLDOWN
 
     def extra_steps(self) -> int:
         """How far past the horizon the cooldown ends."""

@@ -21,7 +21,7 @@ BRAKE, RELEASE = 10.0, 3.0
 
 class Supervised(Rule):
     signal = "rate_estimate"
-    send = "params and gradient"
+    needs = "reports params and gradient"
     recovery = 1 + GROWTH
 
     steered: bool = False
