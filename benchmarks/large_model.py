@@ -1,6 +1,7 @@
-"""What `Run.step(params=...)` costs on a model of 100 million parameters, in each framework.
+"""What `Run.step` costs on a model of 100 million parameters, in each framework.
 
-Run it as `python -m benchmarks.large_model`. It exits with 1 if a step takes over 2 ms or 10 MB.
+Run it as `python -m benchmarks.large_model`. It exits with 1 if a step takes over 10 MB, or over
+2 ms with `params`, or over 1 ms for a supervised run, which has `gradient` too.
 Memory is the growth of the process's peak, which Linux lets a process reset.
 """
 
@@ -8,6 +9,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ import torch
 
 import lrpilot
 
-MAX_MILLISECONDS, MAX_MEGABYTES = 2.0, 10.0
+MAX_MILLISECONDS, MAX_MEGABYTES = {"linear": 2.0, "supervised": 1.0}, 10.0
 STEPS = 40
 WIDTH = 768
 BLOCK = [(3 * WIDTH, WIDTH), (WIDTH, WIDTH), (4 * WIDTH, WIDTH), (WIDTH, 4 * WIDTH)]
@@ -42,17 +44,18 @@ def megabytes(field: str) -> float:
     return int(found[1]) * 1024 / 1e6
 
 
-def measure(make: Make, address: str | None) -> tuple[float, float, float]:
+def measure(make: Make, learner: Any, address: str | None) -> tuple[float, float, float]:
     """The first step's and the median step's milliseconds, and the megabytes that all took."""
     params = [make(shape) for shape in SHAPES]
+    gradient = [make(shape) for shape in SHAPES] if learner == "supervised" else None
     other_work = np.ones(2**23)  # As training does, it drives the sample out of the caches.
-    with lrpilot.start(rate=1e-3, horizon=STEPS, address=address) as run:
+    with lrpilot.start(rate=1e-3, learner=learner, horizon=STEPS, address=address) as run:
         Path("/proc/self/clear_refs").write_text("5")
         before, times = megabytes("VmRSS"), []
         for _ in range(STEPS):
             other_work += 1
             started = time.perf_counter()
-            run.step(params=params, loss=1.0)
+            run.step(params=params, gradient=gradient)
             times.append(1000 * (time.perf_counter() - started))
         return times[0], statistics.median(times), megabytes("VmHWM") - before
 
@@ -60,12 +63,12 @@ def measure(make: Make, address: str | None) -> tuple[float, float, float]:
 @click.command(help=__doc__)
 @click.option("--address", help="A running service. By default, runs are decided in the process.")
 def main(address: str | None) -> None:
-    click.echo("| Parameters | First step | Median step | Memory |\n|---|---|---|---|")
+    click.echo("| Parameters | Learner | First step | Median step | Memory |\n" + "|---" * 5 + "|")
     missed = False
-    for name, make in KINDS.items():
-        first, median, memory = measure(make, address)
-        click.echo(f"| {name} | {first:.0f} ms | {median:.2f} ms | {memory:.1f} MB |")
-        missed |= median > MAX_MILLISECONDS or memory > MAX_MEGABYTES
+    for (name, make), (learner, most) in product(KINDS.items(), MAX_MILLISECONDS.items()):
+        first, median, memory = measure(make, learner, address)
+        click.echo(f"| {name} | {learner} | {first:.0f} ms | {median:.2f} ms | {memory:.1f} MB |")
+        missed |= median > most or memory > MAX_MEGABYTES
     raise SystemExit(missed)
 
 

@@ -90,7 +90,7 @@ def test_the_wait_for_a_first_reward_changes_only_when_the_search_begins():
 
 
 def test_parameters_too_coarse_to_move_at_the_opening_rate_get_the_start_rate():
-    run, theta = lrpilot.start(rate=0.1), np.ones(4, np.float16)
+    run, theta = lrpilot.start(rate=0.01), np.ones(4, np.float16)
     for _ in range(300):
         theta += np.float16(run.rate)
         run.step(params=theta)

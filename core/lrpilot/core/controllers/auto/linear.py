@@ -30,7 +30,7 @@ from lrpilot.core.signals import Observation
 from lrpilot.v1.service_pb2 import Decision
 
 OPENING_SHARE = 1 / 256  # One TD episode at too high a rate can overflow.
-MIN_MOVES = 8
+MIN_MOVES, LONG_STILL = 8, 250  # So long with no move, low precision may be losing them.
 FREE, DRIFTING, HELD, MOVING_AGAIN = 0.97, 2.0, 0.5, 6.0  # Levels of R.
 TOP_RATE = 0.2  # For a raise. A table with rare visits shows no restoring force until too late.
 CALM = 10.0  # At this much under its top speed, a learner gives no warning of instability.
@@ -80,7 +80,7 @@ class Linear(Rule):
             if self._judge(self.ratio, step, applied, plan):
                 self.top_speed = max(self.top_speed, self.since.speed)
                 self.anchor, self.since = self.anchor + 1, Stretch(step)
-        elif moved is None and self.ratio is None and step > 1:
+        elif self.ratio is None and step > (1 if moved is None else LONG_STILL):
             self.level = plan.start
         if not self.decay_from:
             return Proposal(self.level, "seeking the peak rate", self.anchor, 0, self.ratio, HELD)
