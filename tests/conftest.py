@@ -22,6 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 for name in [name for name in os.environ if name.startswith("LRPILOT_")]:
     del os.environ[name]  # A developer's own service stays out of the tests.
+os.environ["LRPILOT_TIMEOUT"] = "60"  # A busy machine is no outage, also in programs under test.
 
 
 @pytest.fixture(scope="session")

@@ -52,14 +52,14 @@ def delays() -> Iterator[Row]:
         with (
             serving() as server,
             distant(server.address, round_trip) as far,
-            start_ahead(far) as run,
+            start_ahead(far, "on-policy") as run,
             Admin(server.address) as admin,
         ):
             stepped, lags, pin_delays = [time.monotonic()], [], []
             for attempt in range(12):
                 admin.pin(run.id, rate := 0.01 / (attempt + 1))
                 pinned = time.monotonic()
-                while run.step(loss=1.0) != rate:
+                while run.step(kl=0.02) != rate:
                     stepped.append(time.monotonic())
                     time.sleep(0.002)
                     [(stored,)] = server.sql("SELECT step FROM heads")

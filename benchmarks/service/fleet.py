@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-import lrpilot
 from benchmarks.row import Row
 from benchmarks.service.harness import (
     cpu_seconds,
@@ -63,14 +62,14 @@ def fast_trainers() -> Iterator[Row]:
 
 def fast_load(server: Server, store: str, seconds: int) -> Row:
     """Trainers under default settings. The server's CPU time is over the time planned."""
-    runs = [start_ahead(endpoint) for endpoint in _endpoints(server, FAST_TRAINERS)]
+    runs = [start_ahead(endpoint, "on-policy") for endpoint in endpoints(server, FAST_TRAINERS)]
     steps = seconds * FAST_STEPS_A_SECOND
     with _prometheus(server.metrics):
         began, before = time.perf_counter(), cpu_seconds([server.process.pid])
         for step in range(steps):
             time.sleep(max(0.0, began + step / FAST_STEPS_A_SECOND - time.perf_counter()))
             for run in runs:
-                run.step(loss=1.0, distance=float(step))
+                run.step(kl=0.01 * (step % 5), episode_return=1.0)
         ended = time.perf_counter()
         while any(stored_step(server.address, run) < steps for run in runs[-1::-50]):
             time.sleep(0.02)
@@ -85,14 +84,9 @@ def fast_load(server: Server, store: str, seconds: int) -> Row:
     return Row(case, cpu / seconds, "cores", f"{detail}; stored {lag:.2f} s later", at_most=1)
 
 
-def _endpoints(server: Server, count: int) -> list[lrpilot.Endpoint]:
-    """Runs in one process share a connection unless these differ. This server ignores tokens."""
-    return [lrpilot.Endpoint(server.address, f"t{index}") for index in range(count)]
-
-
 def load(server: Server, seconds: int) -> Load:
     """Each trainer steps once a second. A step's time counts from when it was due."""
-    runs = [start("auto", endpoint) for endpoint in _endpoints(server, TRAINERS)]
+    runs = [start("auto", endpoint) for endpoint in endpoints(server, TRAINERS)]
     offsets = np.sort(np.random.default_rng(0).uniform(size=TRAINERS))
 
     def train(thread: int, seconds: int, began: float) -> list[float]:

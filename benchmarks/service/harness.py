@@ -92,9 +92,14 @@ def start(controller: str, address: str | lrpilot.Endpoint | None, **more: Any) 
     )
 
 
-def start_ahead(address: str | lrpilot.Endpoint | None) -> lrpilot.Run:
-    """A run that treats the service as the defaults do."""
-    return start("auto", address, on_outage="continue", timeout=None)
+def start_ahead(address: str | lrpilot.Endpoint | None, learner: Any = "linear") -> lrpilot.Run:
+    """A run with default settings. It reports `params`, or `kl` if it is on-policy."""
+    return lrpilot.start("bench", rate=0.05, horizon=10**6, learner=learner, address=address)
+
+
+def endpoints(server: Server, count: int) -> list[lrpilot.Endpoint]:
+    """Runs in one process share a connection unless these differ. This server ignores tokens."""
+    return [lrpilot.Endpoint(server.address, f"t{index}") for index in range(count)]
 
 
 def wandering(*shape: int) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import lrpilot
 from benchmarks.row import Row
-from benchmarks.service.harness import serving, start_ahead, wandering
+from benchmarks.service.harness import endpoints, serving, start_ahead, wandering
 from tests.support import eventually
 from tests.support.network import distant
 from tests.support.server import Server
@@ -62,10 +62,10 @@ def outages() -> Iterator[Row]:
 
 def returning_together() -> Iterator[Row]:
     with serving() as server:
-        runs = [start_ahead(lrpilot.Endpoint(server.address, f"t{i}")) for i in range(RETURNING)]
+        runs = [start_ahead(there, "on-policy") for there in endpoints(server, RETURNING)]
         server.kill()
         for _ in range(BACKLOG):
-            lrpilot.step_many(runs, loss=[1.0] * RETURNING)
+            lrpilot.step_many(runs, kl=[0.02] * RETURNING)
         server.start()
         returned = time.monotonic()
         eventually(lambda: server.sql("SELECT min(step) FROM heads") == [(BACKLOG,)], 120)

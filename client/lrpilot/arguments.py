@@ -1,6 +1,7 @@
 """Turning the arguments of `start` into a spec and a route. The engine judges their values."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -83,7 +84,7 @@ def make_route(
 ) -> Route | None:
     if on_outage not in get_args(OnOutage):
         raise InvalidInputError(f"on_outage must be one of {get_args(OnOutage)}, not {on_outage!r}")
-    timeout = DEFAULT_TIMEOUT if timeout is None else scalar(timeout, "timeout")
+    timeout = _default_timeout() if timeout is None else scalar(timeout, "timeout")
     if not 0 < timeout < math.inf:
         raise InvalidInputError(f"timeout must be positive and finite, not {timeout}")
     endpoint = find_endpoint(address)
@@ -92,6 +93,13 @@ def make_route(
     from lrpilot.remote.connection import connect  # Spares the in-process mode gRPC.
 
     return Route(connect(endpoint), on_outage, timeout)
+
+
+def _default_timeout() -> float:
+    try:
+        return float(os.environ.get("LRPILOT_TIMEOUT") or DEFAULT_TIMEOUT)
+    except ValueError:
+        raise InvalidInputError("LRPILOT_TIMEOUT must be a number of seconds") from None
 
 
 def _spelled(value: Any) -> str:

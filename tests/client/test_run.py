@@ -92,6 +92,13 @@ def test_the_address_falls_back_to_the_environment_past_any_proxy(address, monke
     assert not list(Admin().runs(name="twice")), "runs without a step leave nothing"
 
 
+@pytest.mark.parametrize("seconds", ["soon", "0", "nan"])
+def test_a_bad_timeout_in_the_environment_is_refused(monkeypatch, seconds):
+    monkeypatch.setenv("LRPILOT_TIMEOUT", seconds)
+    with pytest.raises(lrpilot.InvalidInputError, match=r"(?i)timeout must be"):
+        lrpilot.start(rate=0.1)
+
+
 def test_a_closed_run_refuses_steps_but_still_saves(anywhere):
     with lrpilot.start(rate=1.0, controller="backoff", address=anywhere) as run:
         rate = run.step()

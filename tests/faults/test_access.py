@@ -40,14 +40,14 @@ def test_every_method_needs_the_token_and_health_does_not(serve):
     assert server.healthy()
     for on_outage in ("continue", "wait", "raise"):
         with pytest.raises(lrpilot.ServiceError, match="set LRPILOT_TOKEN"):
-            lrpilot.start(rate=0.1, address=server.address, on_outage=on_outage, timeout=60)
+            lrpilot.start(rate=0.1, address=server.address, on_outage=on_outage)
 
 
 def test_tls_and_the_token_work_end_to_end_and_the_token_stays_secret(serve, tmp_path):
     cert, key = certificate(tmp_path, "ours")
     server = serve("--token", TOKEN, "--tls-cert", cert, "--tls-key", key)
     endpoint = lrpilot.Endpoint(server.address, token=TOKEN, tls_ca=cert)
-    with lrpilot.start("secure", rate=0.1, address=endpoint, on_outage="raise", timeout=60) as run:
+    with lrpilot.start("secure", rate=0.1, address=endpoint, on_outage="raise") as run:
         run.step()
     listed = cli(
         *("runs", "list", "--json", "--address", server.address, "--tls-ca", cert),
@@ -64,7 +64,7 @@ def test_tls_and_the_token_work_end_to_end_and_the_token_stays_secret(serve, tmp
     for endpoint in (untrusted, misnamed):
         for on_outage in ("continue", "wait"):
             with pytest.raises(lrpilot.UnavailableError, match="TLS"):
-                lrpilot.start(rate=0.1, address=endpoint, on_outage=on_outage, timeout=60)
+                lrpilot.start(rate=0.1, address=endpoint, on_outage=on_outage)
 
 
 def test_the_token_does_not_leave_loopback_in_clear_text_unless_told():

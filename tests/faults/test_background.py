@@ -17,12 +17,12 @@ from tests.support.logs import warnings
 from tests.support.trainers import EVERY_CONTROLLER, settings, trainer_for, undisturbed
 from tests.support.wire import catch_up, history, step, stored_rates
 
-HARMONIC = {"rate": 1.0, "controller": "backoff", "options": {"beta": 1}, "timeout": 60}
+HARMONIC = {"rate": 1.0, "controller": "backoff", "options": {"beta": 1}}
 
 
 @pytest.mark.parametrize("controller", EVERY_CONTROLLER)
 def test_the_service_decides_each_step_as_the_trainer_did(controller, address, caplog):
-    with lrpilot.start(**settings(controller), address=address, timeout=60) as run:
+    with lrpilot.start(**settings(controller), address=address) as run:
         rates = trainer_for(controller).rates(run, 300)
     assert stored_rates(address, run.id) == rates == undisturbed(controller, 300)
     assert warnings(caplog) == []
@@ -70,7 +70,7 @@ def test_waits_take_a_hundredth_of_the_time_however_many_runs_share_it(monkeypat
 def test_a_run_whose_service_decides_otherwise_follows_it(shared_server, caplog, request, pace):
     if pace == "slow":
         request.getfixturevalue("slow_trainer")
-    arguments = {"rate": 1.0, "controller": "linear", "horizon": 10**6, "timeout": 60}
+    arguments = {"rate": 1.0, "controller": "linear", "horizon": 10**6}
     with lrpilot.start(**arguments, address=shared_server.address) as run:
         # Only the service learns of this horizon, so from now on its rates are not the client's.
         step(shared_server.stub(), run.id, 1, horizon=10**4)
@@ -85,7 +85,7 @@ def test_a_run_whose_service_decides_otherwise_follows_it(shared_server, caplog,
 
 @pytest.mark.parametrize("on_outage", ["continue", "raise"])
 def test_a_controllers_warning_is_logged_once(anywhere, on_outage, caplog):
-    with lrpilot.start(rate=0.1, address=anywhere, on_outage=on_outage, timeout=60) as run:
+    with lrpilot.start(rate=0.1, address=anywhere, on_outage=on_outage) as run:
         for _ in range(50):
             run.step()
     assert caplog.text.count("was not told what is being trained") == 1
@@ -95,7 +95,7 @@ EXITING = """
 import multiprocessing, sys, lrpilot
 
 def train():
-    run = lrpilot.start(sys.argv[2], rate=1, controller="backoff", address=sys.argv[1], timeout=60)
+    run = lrpilot.start(sys.argv[2], rate=1, controller="backoff", address=sys.argv[1])
     for _ in range(3000):
         run.step()
     if sys.argv[3] == "exception":

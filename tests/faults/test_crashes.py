@@ -1,4 +1,4 @@
-"""The server dies; trainers that wait for it lose nothing."""
+"""The server dies; trainers lose nothing, whether or not they wait for it."""
 
 import os
 import random
@@ -25,19 +25,23 @@ KILLS, TRAINERS = map(int, os.environ.get("CRASH_TRIAL", "6,16").split(","))
 def test_sigkill_at_random_moments_loses_and_repeats_nothing(serve, location):
     server, done = serve(store=location), threading.Event()
     controllers = [EVERY_CONTROLLER[seed % len(EVERY_CONTROLLER)] for seed in range(TRAINERS)]
+    modes = [("wait", "continue")[seed // len(EVERY_CONTROLLER) % 2] for seed in range(TRAINERS)]
     runs = [
-        lrpilot.start(**settings(controller), address=server.address, on_outage="wait", timeout=10)
-        for controller in controllers
+        lrpilot.start(**settings(controller), address=server.address, on_outage=mode)
+        for controller, mode in zip(controllers, modes, strict=True)
     ]
 
     def train(seed):
         trainer, rates = trainer_for(controllers[seed], seed), []
         while not done.is_set():
             rates += trainer.rates(runs[seed], 3)
+            # One that does not wait would outrun its backlog while the server restarts.
+            while modes[seed] == "continue" and len(rates) > total_steps() and not done.wait(0.02):
+                pass
         return rates
 
     def total_steps():
-        return sum(run.decision.step for run in runs)
+        return sum(run.decision.step for run in runs[: len(EVERY_CONTROLLER)])  # These wait.
 
     moments = random.Random(0)
     with ThreadPoolExecutor(TRAINERS) as pool:

@@ -24,7 +24,7 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_client_repairs_its_run(serve, caplog, on_outage, damage):
     server, trainer = serve(), trainer_for("slope")
-    remote = {"address": server.address, "on_outage": on_outage, "timeout": 60}
+    remote = {"address": server.address, "on_outage": on_outage}
     with lrpilot.start(**settings("slope"), **remote) as run:
         rates = trainer.rates(run, 300)
         catch_up(server.address, run)
@@ -44,7 +44,7 @@ def test_a_client_repairs_its_run(serve, caplog, on_outage, damage):
 
 def test_a_damaged_page_fails_its_own_run_and_not_the_service(serve, caplog):
     server, marker = serve(), b"\x77" * 8
-    run = lrpilot.start(rate=1.0, controller="constant", address=server.address, timeout=60)
+    run = lrpilot.start(rate=1.0, controller="constant", address=server.address)
     run.step(loss=memoryview(marker).cast("d")[0])
     others = [open_run(server.stub(), "constant") for _ in range(70)]  # The last is pages away.
     for other in others[-30:]:

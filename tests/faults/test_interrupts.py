@@ -81,7 +81,6 @@ def test_a_step_that_ctrl_c_ends_counts_whole_or_not_at_all(mode, request):
     if mode != "in-process":
         address, on_outage = request.getfixturevalue("address"), "raise" * (mode == "raise")
         arguments = {**arguments, "address": address, "on_outage": on_outage or "continue"}
-        arguments["timeout"] = 60
     if mode == "slow":
         request.getfixturevalue("slow_trainer")
     for line in itertools.count():
@@ -100,7 +99,7 @@ def test_a_step_that_ctrl_c_ends_counts_whole_or_not_at_all(mode, request):
 @pytest.mark.parametrize("on_outage", ["continue", "wait"])
 def test_a_step_runs_none_of_grpcs_code_whose_locks_ctrl_c_could_leave_held(serve, on_outage):
     server, files = serve(), set()
-    run = lrpilot.start(rate=1.0, address=server.address, on_outage=on_outage, timeout=60)
+    run = lrpilot.start(rate=1.0, address=server.address, on_outage=on_outage)
     gc.disable()  # Or other tests' dead calls could be finalised here.
     sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
     try:

@@ -1,6 +1,5 @@
 """Proxies and distance between a trainer and its service."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -8,7 +7,7 @@ import sys
 import pytest
 
 import lrpilot
-from tests.support import eventually, free_port
+from tests.support import answered, eventually, free_port
 from tests.support.logs import warnings
 from tests.support.network import behind_nginx, distant
 from tests.support.wire import catch_up, stored_rates
@@ -22,7 +21,7 @@ def test_streams_that_nginx_resets_cost_nothing(address, caplog, on_outage):
     vector = [1.0] * 1000  # So that 1 MB, at which nginx resets a stream, is 65 steps.
     with (
         behind_nginx(address) as (front, log),
-        lrpilot.start(**EXPLORING, address=front, on_outage=on_outage, timeout=60) as run,
+        lrpilot.start(**EXPLORING, address=front, on_outage=on_outage) as run,
     ):
         rates = [run.step(params=vector, gradient=vector, episode_return=0) for _ in range(400)]
         catch_up(address, run)
@@ -36,7 +35,7 @@ def test_a_stream_that_nginx_ends_for_idling_costs_nothing(serve, caplog, on_out
     server = serve()
     with (
         behind_nginx(server.address, "grpc_read_timeout 3s;") as (front, _),
-        lrpilot.start(**HARMONIC, address=front, on_outage=on_outage, timeout=60) as run,
+        lrpilot.start(**HARMONIC, address=front, on_outage=on_outage) as run,
     ):
         run.step()
         catch_up(server.address, run)
@@ -49,19 +48,13 @@ def test_a_stream_that_nginx_ends_for_idling_costs_nothing(serve, caplog, on_out
 @pytest.mark.parametrize("on_outage", ["continue", "raise"])
 def test_a_trainer_on_a_long_link_rejoins_after_a_blip(serve, on_outage):
     """A new connection's first answer takes longer than the timeout."""
-    server, rates = serve(), []
-
-    def step():
-        with contextlib.suppress(lrpilot.UnavailableError):
-            rates.append(run.step())
-            return True
-
+    server = serve()
     with distant(server.address, round_trip=0.45) as far:
-        run = lrpilot.start(**HARMONIC, address=far, on_outage=on_outage, timeout=1.0)
-        eventually(step)
+        remote = {"address": far, "on_outage": on_outage, "timeout": 1.0}
+        run = answered(lambda: lrpilot.start(**HARMONIC, **remote))
+        rates = [answered(run.step)]
         server.restart()
-        for _ in range(3):
-            eventually(step)
+        rates += [answered(run.step) for _ in range(3)]
         catch_up(server.address, run)
     assert stored_rates(server.address, run.id) == rates == [1 / 2, 1 / 3, 1 / 4, 1 / 5]
 

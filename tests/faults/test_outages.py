@@ -1,7 +1,4 @@
-"""The server is gone for a while; by default, trainers do not notice.
-
-Where a test counts warnings, its timeout is so long that only a real outage can cause one.
-"""
+"""The server is gone for a while; by default, trainers do not notice."""
 
 import itertools
 import shutil
@@ -17,7 +14,7 @@ import lrpilot
 from lrpilot.admin import Admin
 from lrpilot.remote.connection import backoff
 from lrpilot.v1.service_pb2 import PRESENCE_CLOSED, CloseRunRequest
-from tests.support import ROOT, eventually, free_port
+from tests.support import ROOT, answered, eventually, free_port
 from tests.support.logs import warnings
 from tests.support.trainers import EVERY_CONTROLLER, Trainer, settings, trainer_for, undisturbed
 from tests.support.wire import catch_up, history, stored_rates, stored_step
@@ -26,7 +23,7 @@ QUARTERS = {"rate": 1.0, "controller": "linear", "horizon": 4}  # 0.75, 0.5, 0.2
 
 
 def at(server, **more):
-    return {"address": server.address, "timeout": 60, **more}
+    return {"address": server.address, **more}
 
 
 @pytest.mark.parametrize("outage", ["dead", "frozen", "emptied"])
@@ -186,7 +183,7 @@ def test_saving_and_closing_work_in_an_outage_and_the_service_hears_later(serve,
 
 def test_another_thread_can_save_and_close_while_a_step_waits(serve, caplog):
     server = serve()
-    run = lrpilot.start(**QUARTERS, address=server.address, on_outage="wait")
+    run = lrpilot.start(**QUARTERS, address=server.address, on_outage="wait", timeout=0.5)
     run.step()
     server.kill()
     with ThreadPoolExecutor(1) as pool:
@@ -226,12 +223,13 @@ def test_a_long_outage_does_not_grow_the_client_and_its_last_steps_are_stored(se
 
 def test_raise_raises_and_the_step_can_be_repeated(serve):
     server = serve()
-    with lrpilot.start(**QUARTERS, address=server.address, on_outage="raise", timeout=5) as run:
+    impatient = at(server, on_outage="raise", timeout=0.5)
+    with answered(lambda: lrpilot.start(**QUARTERS, **impatient)) as run:
         server.freeze()
         with pytest.raises(lrpilot.UnavailableError, match=f"{server.address}.*no answer"):
             run.step()
         server.thaw()
-        assert [run.step(), run.step()] == [0.75, 0.5]
+        assert [answered(run.step), answered(run.step)] == [0.75, 0.5]
 
 
 def test_a_run_that_the_service_refuses_goes_on_here(shared_server, caplog):
@@ -294,7 +292,7 @@ def test_no_service_at_the_start_is_an_error_for_a_run_that_raises():
 
 FORKING = """
 import os, sys, lrpilot
-remote = lrpilot.start(rate=1.0, controller="linear", horizon=4, address=sys.argv[1], timeout=60)
+remote = lrpilot.start(rate=1.0, controller="linear", horizon=4, address=sys.argv[1])
 local = lrpilot.start(rate=1.0, controller="linear", horizon=4)
 remote.step()
 if os.fork() == 0:
@@ -305,7 +303,7 @@ if os.fork() == 0:
         print(error)
     print(lrpilot.start(rate=1.0, resume=remote.state_dict()).step())
     try:
-        there = {"address": sys.argv[1], "on_outage": "raise", "timeout": 60}
+        there = {"address": sys.argv[1], "on_outage": "raise"}
         with lrpilot.start(rate=1.0, resume=remote.state_dict(), **there) as own:
             assert own.step() == 0.5
     except lrpilot.LrpilotError as error:

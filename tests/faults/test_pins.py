@@ -15,7 +15,7 @@ MODES = pytest.mark.parametrize("on_outage", ["continue", "wait"])
 
 
 def start(server, name=None, **more):
-    arguments = {"rate": 1.0, "controller": "constant", "timeout": 60, **more}
+    arguments = {"rate": 1.0, "controller": "constant", **more}
     return lrpilot.start(name, address=server.address, **arguments)
 
 

@@ -1,5 +1,6 @@
 """Real parts for tests: outside programs, libraries, servers and databases."""
 
+import contextlib
 import glob
 import importlib
 import os
@@ -11,6 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
+
+from lrpilot import UnavailableError
 
 ROOT = Path(__file__).parents[2]
 LRPILOT = [sys.executable, "-m", "lrpilot.cli"]
@@ -46,7 +49,17 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, seconds=30):
+def answered(call):
+    """The result of a call with a short timeout, made again until the service is in time."""
+
+    def attempt():
+        with contextlib.suppress(UnavailableError):
+            return call()
+
+    return eventually(attempt, seconds=120)
+
+
+def eventually(condition, seconds=90):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -27,6 +27,7 @@ TICK_SECONDS = 0.1
 MAX_IN_FLIGHT = 32
 MAX_TURNS_IN_FLIGHT = 4  # More would only queue at a slow service.
 PATIENCE = 4  # Timeouts of silence after which a stream is given up. A slow answer still counts.
+FLUSH_TRIES = 6
 GOING_ON = "Training goes on without it until it is back"
 UNSTORED = "The last steps are stored only if it answers while this process lasts"
 
@@ -261,7 +262,8 @@ class _Flush:
 
     @property
     def has_failed(self) -> bool:
-        return self.began_in_outage and self.failures > 1  # One try was on a new connection.
+        """A known outage gets one try on a new connection, and a new one about a second's worth."""
+        return self.failures > (1 if self.began_in_outage else FLUSH_TRIES)
 
     def is_over(self) -> bool:
         return self.has_failed or all(box.is_done or box.is_refused for box in self.outboxes)
