@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.row import Row
 from benchmarks.service.harness import (
     cpu_seconds,
+    endpoints,
     megabytes,
     serving,
     start,

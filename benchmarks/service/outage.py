@@ -1,7 +1,9 @@
 """What a slow, frozen, dead or flapping service costs a trainer with 2 ms steps."""
 
 import contextlib
+import functools
 import logging.handlers
+import os
 import signal
 import statistics
 import threading
@@ -26,8 +28,8 @@ RETURNING, BACKLOG = 100, 3000
 
 class Training(NamedTuple):
     rates: list[float]
-    # All wall time over the CPU time of the trainer's own work. The machine's pace cancels out,
-    # while waits in `step` and for the interpreter's lock both count.
+    # All time over the CPU time of the trainer's own work. The machine's pace cancels out, while
+    # waits in `step` and for the interpreter's lock both count.
     stretch: float
     longest_stall: float
 
@@ -76,16 +78,33 @@ def returning_together() -> Iterator[Row]:
         yield Row("SIGTERM with open streams", time.monotonic() - began, "s")
 
 
+def _clock() -> float:
+    """Wall time, less what this thread spent queueing for a core, which Linux counts."""
+    while True:
+        queued, now = _queued(), time.perf_counter()
+        if _queued() == queued:
+            return now - queued
+
+
+def _queued() -> float:
+    return int(os.pread(_schedstat(), 100, 0).split()[1]) / 1e9
+
+
+@functools.cache
+def _schedstat() -> int:
+    return os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+
+
 def _train(run: lrpilot.Run, work: int) -> Training:
     """The work is pure Python, so whatever the client does in the background is taken from it."""
     params, rates, own, longest = wandering(64), [], 0.0, 0.0
-    began = last = time.perf_counter()
+    began = last = _clock()
     for _ in range(STEPS):
         before = time.thread_time()
         sum(range(work))
         worked = time.thread_time() - before
         rates.append(run.step(params=next(params)))
-        now = time.perf_counter()
+        now = _clock()
         own, longest, last = own + worked, max(longest, now - last - worked), now
     return Training(rates, (last - began) / own, longest)
 

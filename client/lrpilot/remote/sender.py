@@ -22,7 +22,7 @@ from lrpilot.remote.outbox import Outbox
 from lrpilot.remote.stream import Reply, Stream
 from lrpilot.v1 import service_pb2 as pb
 
-SEND_SECONDS = 0.2  # Between sends, unless a trainer waits or has filled a message.
+SEND_SECONDS = 0.25  # Between sends, unless a trainer waits or has filled a message.
 TICK_SECONDS = 0.1
 MAX_IN_FLIGHT = 32
 MAX_TURNS_IN_FLIGHT = 4  # More would only queue at a slow service.
