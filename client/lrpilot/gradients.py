@@ -1,7 +1,7 @@
 """Reads a supervised run's parameters and gradients through a fixed sample, for its estimate."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -38,25 +38,31 @@ class Gradients:
         self.state = self._next = state
         self._sampler: Sampler | None = None
 
-    def sample(self, params: list[Any], gradients: list[Any]) -> Sample | None:
-        """`gradients` has one for each array, or None. With none at all, there is no sample."""
+    def sample(
+        self, params: list[Any], gradients: list[Any], plain: Callable[[Any], Any] = lambda x: x
+    ) -> Sample | None:
+        """`gradients` has one for each array, or None. With none at all, there is no sample.
+
+        `plain` makes an array readable. It is called only for those that are read.
+        """
         shapes, state = tuple([array.shape for array in params]), self.state
         if state:
             check_shapes(state.shapes, shapes)
         shapes = state.shapes if state else tuple(map(tuple, shapes))
         chosen = state.chosen if state else _choose(shapes, gradients)
-        xs, gs = [params[i] for i in chosen], [gradients[i] for i in chosen]
+        xs = [plain(params[i]) for i in chosen]
+        gs = [None if gradients[i] is None else plain(gradients[i]) for i in chosen]
         if all(g is None for g in gs):
             if state and any(g is not None for g in gradients):  # Others are being trained now.
                 self.state = None
-                return self.sample(params, gradients)
+                return self.sample(params, gradients, plain)
             return None
         for x, g in zip(xs, gs, strict=True):
             if g is not None and g.shape != x.shape:
                 raise InvalidInputError(
                     f"gradient has the shape {tuple(g.shape)} where params has {tuple(x.shape)}"
                 )
-        read = tuple([shapes[i] for i in chosen])
+        read = tuple([tuple(x.shape) for x in xs])
         if self._sampler is None or self._sampler.shapes != read:
             self._sampler = Sampler(read, EXACT_UP_TO, SAMPLE_SIZE)
         gs = [np.broadcast_to(0.0, s) if g is None else g for g, s in zip(gs, read, strict=True)]

@@ -21,6 +21,9 @@ from lrpilot.values import (
     unreadable,
 )
 
+EXACT_UP_TO = 2**17
+SAMPLE_SIZE = 8192
+
 
 class Sampler:
     """All values of a small model; of a large one, a fixed stratified sample, scaled up.
@@ -28,7 +31,9 @@ class Sampler:
     Checkpoints hold samples, so the positions must never change for given shapes.
     """
 
-    def __init__(self, shapes: Shapes, exact_up_to: int = 2**17, wanted: int = 8192) -> None:
+    def __init__(
+        self, shapes: Shapes, exact_up_to: int = EXACT_UP_TO, wanted: int = SAMPLE_SIZE
+    ) -> None:
         self.shapes = shapes
         sizes = [math.prod(shape) for shape in shapes]
         self.size = sum(sizes)

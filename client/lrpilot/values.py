@@ -19,6 +19,7 @@ UNREADABLE = (TypeError, ValueError, RuntimeError, OverflowError)
 NUMBER = (float, int, numbers.Real)  # The first two spare the slow test of the third.
 
 _kinds: dict[Any, str] = {}  # By dtype, of any framework.
+_array_types: set[type] = set()  # Those seen so far, so that a list of them needs no more tests.
 
 
 def scalar(value: Any, name: str) -> float:
@@ -96,6 +97,7 @@ def _collect(value: Any, name: str, arrays: list[Any]) -> Layout:
     if type(value) is np.ndarray or is_tensor(value) or is_jax_array(value):
         if hasattr(value, "materialize"):
             raise InvalidInputError(f"{name} holds a lazy module's tensor; run a batch first")
+        _array_types.add(type(value))
         arrays.append(value)
     elif value is None:
         return False
@@ -107,6 +109,9 @@ def _collect(value: Any, name: str, arrays: list[Any]) -> Layout:
         arrays.append(np.asarray(value))
     else:
         items = _children(value, name)
+        if _array_types.issuperset(map(type, items)):
+            arrays += items
+            return [None] * len(items)
         if items and all(type(item) is tuple and _is_named(item) for item in items):
             return _collect(dict(items), name, arrays)
         if not (items and all(isinstance(item, NUMBER) for item in items)):

@@ -61,15 +61,6 @@ def parameters(optimizer: Optimizer, count: int | None = None) -> list[Any]:
     return [_plain(p) for p in itertools.islice(every, count)]
 
 
-def gradients(optimizer: Optimizer) -> list[Any]:
-    """Of the loss, one for each parameter. An optimizer that maximizes holds their opposites."""
-    return [
-        None if p.grad is None else -_plain(p.grad) if group.get("maximize") else _plain(p.grad)
-        for group in optimizer.param_groups
-        for p in group["params"]
-    ]
-
-
 def _plain(tensor: Any) -> Any:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) and hasattr(tensor, "to_local"):
         tensor = tensor.to_local()
@@ -106,8 +97,13 @@ class Updates:
 def _sample(run: Run, optimizer: Optimizer) -> Sample | None:
     if (reader := run._observer.gradients) is None:
         return None
+    params, gradients = [], []
+    for group in optimizer.param_groups:
+        params += group["params"]
+        held = [p.grad for p in group["params"]]
+        gradients += [g if g is None else -g for g in held] if group.get("maximize") else held
     try:
-        return reader.sample(parameters(optimizer), gradients(optimizer))
+        return reader.sample(params, gradients, _plain)
     except ShapeChangeError:  # The model has been grown or pruned.
         run.forget_params()
         return _sample(run, optimizer)

@@ -261,12 +261,14 @@ def test_a_scheduler_that_never_sees_an_update_says_so_once(caplog):
 
 
 @pytest.mark.parametrize("broken", [math.nan, math.inf])
-def test_a_broken_loss_lowers_the_rate_and_is_then_forgotten(broken):
-    scheduler = PilotLR(optimizer_of(0.1))
-    before = train(scheduler, 5, loss=1.0)[-1]
-    assert 0 < train(scheduler, 1, loss=torch.tensor(broken))[0] < before
+def test_a_broken_gradient_lowers_the_rate_and_is_then_forgotten(broken):
+    scheduler = PilotLR(optimizer_of(0.1), learner="supervised")
+    (weights,) = scheduler.optimizer.param_groups[0]["params"]
+    weights.grad = torch.zeros(3)
+    assert train(scheduler, 5, loss=torch.tensor(broken))[-1] == 0.1
+    assert train(scheduler, 1, gradient=torch.full((3,), broken)) == [0.05]
     assert "finite" in scheduler.reason
-    assert all(before / 100 < rate < math.inf for rate in train(scheduler, 50, loss=1.0))
+    assert train(scheduler, 50)[-1] == 0.1
     assert "finite" not in scheduler.reason
 
 

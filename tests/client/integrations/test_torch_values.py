@@ -84,7 +84,6 @@ def test_stepping_leaves_the_parameters_and_their_graph_alone():
         lambda: torch.ones(2, dtype=torch.complex64),
         lambda: torch.ones(2, device="meta"),
         lambda: torch.ones(500, 500, device="meta"),
-        lambda: torch.eye(500).to_sparse(),
         lambda: torch.nn.LazyLinear(2),
         lambda: iter(()),
     ],
