@@ -43,7 +43,7 @@ def test_a_network_that_moves_fast_keeps_its_librarys_default(default):
 def test_without_its_signal_it_holds_cools_and_warns_once(caplog):
     run = start(3e-4, horizon=100)
     rates = [run.step(loss=1 / t) for t in range(1, 100)]
-    assert rates == pytest.approx([3e-4 * min(1, (100 - t) / 50) for t in range(1, 100)])
+    assert rates == pytest.approx([3e-4 * min(1, (100 - t) / 10) for t in range(1, 100)])
     (warning,) = caplog.records
     assert "q_step" in warning.message
 

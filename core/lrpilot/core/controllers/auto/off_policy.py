@@ -5,12 +5,12 @@ step t of T, with η the applied rate and L the level:
 
     L ← L · (0.15 · (η / L) / Q-step) ^ (1 / √n),    by at most a factor of 3
     min(L₀, 5e-4) ≤ L ≤ 1e-3
-    η = L · min(1, 2 · (1 − t/T))
+    η = L · min(1, 10 · (1 − t/T))
 
 L₀ is the start rate if that is within 5e-5 to 1e-3, and otherwise 5e-4.
 """
 
-from lrpilot.core.controllers.auto.on_policy import COOLDOWN, MAX_CHANGE
+from lrpilot.core.controllers.auto.on_policy import MAX_CHANGE
 from lrpilot.core.controllers.auto.rule import Plan, Rule
 from lrpilot.core.controllers.base import Proposal
 from lrpilot.core.signals import Observation
@@ -28,9 +28,6 @@ class OffPolicy(Rule):
     @staticmethod
     def first_rate(start: float) -> float:
         return start if LOWEST <= start <= HIGHEST else MIDDLE
-
-    def cooldown(self) -> float:
-        return COOLDOWN
 
     def steer(self, observation: Observation, plan: Plan) -> Proposal:
         q_step, threshold = observation.q_step, TARGET * observation.applied_rate / self.level

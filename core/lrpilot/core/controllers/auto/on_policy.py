@@ -19,7 +19,6 @@ from lrpilot.v1.service_pb2 import Decision
 
 TARGET = 0.02
 MAX_CHANGE = 3.0
-COOLDOWN = 0.5
 RISE_AFTER_STOP = 1.1  # A trainer that stops early has a lower limit than our target.
 # A policy can show an ordinary KL at a rate that slowly wrecks it. These rates are Adam's.
 SAFE_RATE, SAFE_STEPS = 3e-3, 1000
@@ -50,7 +49,7 @@ class OnPolicy(Rule):
         return min(start, SAFE_RATE)
 
     def cooldown(self) -> float:
-        return COOLDOWN
+        return 0.5
 
     def extra_steps(self) -> int:
         return self.asks_first
