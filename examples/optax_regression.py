@@ -14,7 +14,7 @@ UPDATES, START_RATE = 1500, 1e-3
 rng = np.random.default_rng(0)
 params = {"hidden": rng.normal(size=(2, 64)), "bias": rng.normal(size=64), "out": np.zeros(64)}
 params = jax.tree.map(jnp.float32, params)
-optimizer = optax.inject_hyperparams(optax.adam)(learning_rate=START_RATE)
+optimizer = optax.inject_hyperparams(optax.adam, hyperparam_dtype=jnp.float32)(START_RATE)
 state = optimizer.init(params)
 
 

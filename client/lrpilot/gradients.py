@@ -9,8 +9,8 @@ import numpy as np
 
 from lrpilot.core.controllers.auto.estimate import Estimate
 from lrpilot.core.errors import InvalidInputError
-from lrpilot.sampling import Sampler, check_shapes
-from lrpilot.values import Layout, Shapes, Vector, arrays_of
+from lrpilot.sampling import Picked, Sampler, check_shapes
+from lrpilot.values import Layout, Shapes, arrays_of, is_tensor
 
 EXACT_UP_TO, SAMPLE_SIZE = 8192, 2048
 MAX_ARRAYS = 16  # Each costs a call into its framework. The estimate needs only a part of a model.
@@ -19,8 +19,8 @@ MAX_ARRAYS = 16  # Each costs a call into its framework. The estimate needs only
 class Sample(NamedTuple):
     """Taken at once, so that it outlives a gradient that is zeroed in place."""
 
-    params: Vector
-    gradient: Vector
+    params: Picked
+    gradient: Picked
     shapes: Shapes
     chosen: list[int]
 
@@ -65,12 +65,13 @@ class Gradients:
         read = tuple([tuple(x.shape) for x in xs])
         if self._sampler is None or self._sampler.shapes != read:
             self._sampler = Sampler(read, EXACT_UP_TO, SAMPLE_SIZE)
-        gs = [np.broadcast_to(0.0, s) if g is None else g for g, s in zip(gs, read, strict=True)]
-        return Sample(self._sampler.take(xs), self._sampler.take(gs), shapes, chosen)
+        gs = [_zeros_like(x) if g is None else g for x, g in zip(xs, gs, strict=True)]
+        return Sample(self._sampler.pick(xs), self._sampler.pick(gs), shapes, chosen)
 
     def estimate(self, sample: Sample, applied_rate: float) -> float:
-        before = self.state.estimate if self.state else Estimate.starting_at(sample.params)
-        after = before.after(sample.params, sample.gradient, applied_rate)
+        params = sample.params.read(sample.gradient.parts)
+        before = self.state.estimate if self.state else Estimate.starting_at(params)
+        after = before.after(params, sample.gradient.read(), applied_rate)
         finite = math.isfinite(after.rate)
         self._next = GradientState(sample.shapes, sample.chosen, after) if finite else self.state
         return after.rate
@@ -100,6 +101,13 @@ def gradients_for(params: Any, arrays: list[Any], layout: Layout, gradient: Any)
             "gradient must be nested and named as params is, with None for a frozen array"
         )
     return paired
+
+
+def _zeros_like(array: Any) -> Any:
+    """Without the memory for them, and on a tensor's device."""
+    if is_tensor(array):
+        return array.new_zeros(()).expand(array.shape)
+    return np.broadcast_to(0.0, array.shape)
 
 
 def _paths(layout: Layout, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:

@@ -11,7 +11,7 @@ from lrpilot.gradients import Gradients, Sample, gradients_for
 from lrpilot.tracking import Tracker
 from lrpilot.v1.limits import MAX_VECTOR
 from lrpilot.v1.service_pb2 import Decision, Observation, RunSpec
-from lrpilot.values import Layout, arrays_of, flatten, scalar
+from lrpilot.values import Layout, arrays_of, fetch, flatten, is_number_tensor, scalar
 
 KEYWORDS = (*VECTORS, "distance", *REPORTED, "applied_rate")  # Of `Run.step`.
 _NUMBERS = frozenset(KEYWORDS) - frozenset(VECTORS)
@@ -67,9 +67,12 @@ class Observer:
         """
         self._params, self._estimated = None, False
         observation.applied_rate = last.rate
+        unread: dict[str, list[Any]] = {}  # Tensors, which travel with the parameters' sample.
         for name, value in signals.items():
             if name in _NUMBERS:
-                if value is not None:
+                if type(value) is not float and is_number_tensor(value):
+                    unread[name] = [value]
+                elif value is not None:
                     setattr(observation, name, scalar(value, name))
             elif name not in VECTORS:
                 raise TypeError(f"unknown signal {name!r}; choose from {', '.join(KEYWORDS)}")
@@ -80,10 +83,21 @@ class Observer:
             observation.anchor = last.anchor
         elif params is not None:
             self._params = (*arrays_of(params, "params"), self.average)
-        if self.gradients and gradient is not None:
-            self._estimate(self.gradients, observation, params, gradient)
+        sample = None if gradient is None else self._sample(params, gradient)
+        along = [*unread.values()]
+        if sample:
+            along += sample.params.parts, sample.gradient.parts
+            if not self.average:  # Nothing else needs them, and distances would double the cost.
+                self._params = None
         if self._params:
-            self.tracker.take(self._params[0], has_gradient=gradient is not None)
+            self.tracker.take(self._params[0], *along, has_gradient=gradient is not None)
+        elif along:
+            fetch(*along)
+        for name, (value,) in unread.items():
+            setattr(observation, name, scalar(value, name))
+        if sample and self.gradients:
+            observation.rate_estimate = self.gradients.estimate(sample, observation.applied_rate)
+            self._estimated = True
         for name in self._vectors:
             given = self._params[0] if self._params and name == "params" else signals.get(name)
             if given is not None:
@@ -109,18 +123,13 @@ class Observer:
         if self.gradients and self._estimated:
             self.gradients.keep()
 
-    def _estimate(
-        self, gradients: Gradients, observation: Observation, params: Any, gradient: Any
-    ) -> None:
-        sample = gradient if isinstance(gradient, Sample) else None
-        if self._params and not sample:
-            arrays, layout, _ = self._params
-            sample = gradients.sample(arrays, gradients_for(params, arrays, layout, gradient))
-        if sample:
-            observation.rate_estimate = gradients.estimate(sample, observation.applied_rate)
-            self._estimated = True
-            if not self.average:  # Nothing else needs them, and distances would double the cost.
-                self._params = None
+    def _sample(self, params: Any, gradient: Any) -> Sample | None:
+        if isinstance(gradient, Sample):
+            return gradient
+        if not (self.gradients and self._params):
+            return None
+        arrays, layout, _ = self._params
+        return self.gradients.sample(arrays, gradients_for(params, arrays, layout, gradient))
 
 
 def _vector(value: Any, name: str) -> list[float]:

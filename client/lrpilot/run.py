@@ -15,6 +15,7 @@ from lrpilot.core.errors import LrpilotError
 from lrpilot.core.signals import Learner
 from lrpilot.link import Link, open_here
 from lrpilot.observer import Observer
+from lrpilot.overrun import OVERRUN_WARNING, new_horizon
 from lrpilot.remote.endpoint import Endpoint
 from lrpilot.remote.route import OnOutage, Route
 from lrpilot.v1.service_pb2 import Decision, Observation, OpenRunRequest, RunSpec
@@ -210,6 +211,8 @@ class Run:
         observation.run_id = journal.run_id
         observation.step = self._observed_step = step + 1
         observation.consecutive = step == journal.last_step
+        if step > self._horizon > 0:
+            self._run_over(step + 1)
         if self._horizon_moved:  # Sent with every step from then on, so it cannot get lost.
             observation.horizon = self._horizon
         return self._observer.describe(observation, last, signals)
@@ -226,9 +229,17 @@ class Run:
         if vectors not in (None, self._vectors):
             self._observer.serve(self._link.journal.spec, vectors or ())
         self._vectors = vectors
-        if decision.warning and decision.warning not in self._warnings:
-            self._warnings.add(decision.warning)
-            log.warning("lrpilot: %s.", decision.warning)
+        self._warn(decision.warning)
+
+    def _warn(self, warning: str) -> None:
+        if warning and warning not in self._warnings:
+            self._warnings.add(warning)
+            log.warning("lrpilot: %s.", warning)
+
+    def _run_over(self, step: int) -> None:
+        self._warn(OVERRUN_WARNING)
+        if longer := new_horizon(step, self._horizon, self._link.journal.spec.controller):
+            self.horizon = longer
 
     def _complete_step(self) -> None:
         """A signal or an exception may have come between a step's decision and its end."""

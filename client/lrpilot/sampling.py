@@ -4,25 +4,46 @@ import functools
 import math
 import sys
 from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lrpilot.core.errors import ShapeChangeError
+from lrpilot.core.errors import InvalidInputError, ShapeChangeError
 from lrpilot.values import (
     UNREADABLE,
     Shapes,
     Vector,
+    fetch,
     flatten,
     is_jax_array,
     is_tensor,
-    on_host,
+    joined,
     unreadable,
 )
 
 EXACT_UP_TO = 2**17
 SAMPLE_SIZE = 8192
+
+
+class Picked(NamedTuple):
+    """A copy of sampled values. Parts that are tensors stay on their device until they are read."""
+
+    parts: list[Any]
+    slots: Sequence[NDArray[np.int64]] = ()  # Where each part goes in a sample; none for a whole.
+    weights: Vector | None = None
+
+    def read(self, *along: list[Any]) -> Vector:
+        """The tensors in the lists `along` are fetched in the same transfer."""
+        fetch(self.parts, *along)
+        if self.weights is None:
+            return np.asarray(self.parts[0], float)
+        sample = np.empty(len(self.weights))
+        for slots, part in zip(self.slots, self.parts, strict=True):
+            sample[slots] = part
+        with np.errstate(over="ignore"):
+            return sample * self.weights
 
 
 class Sampler:
@@ -52,20 +73,24 @@ class Sampler:
             self._weights = np.repeat(np.sqrt(np.divide(sizes, np.maximum(counts, 1))), counts)
             self._owners = np.repeat(np.arange(len(sizes)), counts)  # Each sampled value's array.
 
-    def take(self, arrays: list[Any]) -> Vector:
-        if not self._positions:
-            return flatten(arrays)
-        sample = np.empty(len(self._weights))
+    def take(self, arrays: list[Any], *along: list[Any]) -> Vector:
+        if self._positions or along:
+            return self.pick(arrays).read(*along)
+        return flatten(arrays)
+
+    def pick(self, arrays: list[Any]) -> Picked:
         try:
+            if not self._positions:
+                together = all(map(is_tensor, arrays)) and len({t.device for t in arrays}) == 1
+                return Picked([joined(arrays) if together else flatten(arrays)])
             readers = {key: self._reader(*key) for key in _groups(arrays)}
-            with np.errstate(over="ignore"):
-                for (_, _, members), reader in readers.items():
-                    sample[reader.slots] = reader.read([arrays[index] for index in members])
-                sample *= self._weights
+            parts = [reader.read([arrays[i] for i in key[2]]) for key, reader in readers.items()]
+        except InvalidInputError:
+            raise
         except UNREADABLE as error:
             raise unreadable("params", error) from None
         self._readers = readers
-        return sample
+        return Picked(parts, [reader.slots for reader in readers.values()], self._weights)
 
     def _reader(self, kind: type["_Reader"], place: Any, members: tuple[int, ...]) -> "_Reader":
         return self._readers.get((kind, place, members)) or kind(
@@ -89,7 +114,7 @@ def check_shapes(before: Shapes, after: Shapes) -> None:
 
 
 def _groups(arrays: list[Any]) -> list[tuple[type["_Reader"], Any, tuple[int, ...]]]:
-    """Arrays that share a device and a type are read together, with one transfer."""
+    """Arrays that share a device and a type are picked from together."""
     groups: dict[tuple[type[_Reader], Any], list[int]] = defaultdict(list)
     for index, array in enumerate(arrays):
         if is_tensor(array):
@@ -126,20 +151,24 @@ class _Reader:
 
 class _TorchReader(_Reader):
     def _prepare(self, positions: list[Any], place: Any) -> list[Any]:
+        self._coordinates: dict[int, Any] = {}  # Of the positions, in tensors with gaps.
         return [sys.modules["torch"].from_numpy(at).to(place[0]) for at in positions]
 
-    def read(self, arrays: list[Any]) -> NDArray[Any]:
+    def read(self, arrays: list[Any]) -> Any:
         torch = sys.modules["torch"]
         with torch.no_grad():
-            picked = [_pick(t, at) for t, at in zip(arrays, self._positions, strict=True)]
-            return on_host(torch.cat(picked))
+            return torch.cat([self._pick(tensor, index) for index, tensor in enumerate(arrays)])
 
-
-def _pick(tensor: Any, at: Any) -> Any:
-    if tensor.is_sparse:  # An embedding's gradient.
-        tensor = tensor.to_dense()
-    # Every device and type has `index_select`; `take` follows strides.
-    return tensor.view(-1).index_select(0, at) if tensor.is_contiguous() else tensor.take(at)
+    def _pick(self, tensor: Any, index: int) -> Any:
+        """Not by `take`, which has no kernel on MPS."""
+        at = self._positions[index]
+        if tensor.is_sparse:  # An embedding's gradient.
+            tensor = tensor.to_dense()
+        if tensor.is_contiguous():
+            return tensor.view(-1).index_select(0, at)
+        if index not in self._coordinates:
+            self._coordinates[index] = sys.modules["torch"].unravel_index(at, tensor.shape)
+        return tensor[self._coordinates[index]]
 
 
 class _JaxReader(_Reader):
@@ -152,8 +181,16 @@ class _JaxReader(_Reader):
 
 
 def _gather(positions: list[Any], arrays: list[Any]) -> Any:
-    picked = [
-        array[np.unravel_index(at, array.shape)] if array.ndim and array.size else array.ravel()
-        for array, at in zip(arrays, positions, strict=True)
-    ]
+    picked = [_gather_from(array, at) for array, at in zip(arrays, positions, strict=True)]
     return sys.modules["jax"].numpy.concatenate(picked)
+
+
+def _gather_from(array: Any, at: Any) -> Any:
+    if not (array.ndim and array.size):
+        return array.ravel()
+    index, sharding = np.unravel_index(at, array.shape), getattr(array.aval, "sharding", None)
+    if sharding is None or not any(sharding.spec):
+        return array[index]
+    # A mesh with explicit axes, as from `jax.make_mesh`, must be told where the result goes.
+    whole = sharding.update(spec=sys.modules["jax"].sharding.PartitionSpec())
+    return array.at[index].get(out_sharding=whole)

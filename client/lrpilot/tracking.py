@@ -35,13 +35,13 @@ class Tracker:
         self._taken: tuple[Sampler, Vector]
         self._finite = self._may_be_linear = False
 
-    def take(self, arrays: list[Any], *, has_gradient: bool = False) -> None:
+    def take(self, arrays: list[Any], *along: list[Any], has_gradient: bool = False) -> None:
         shapes = tuple([array.shape for array in arrays])
         sampler = self._sampler or Sampler(tuple(map(tuple, shapes)))
         if not sampler.size:
             raise InvalidInputError("params holds no values; was a generator used up?")
         check_shapes(sampler.shapes, shapes)
-        self._taken = (sampler, sampler.take(arrays))
+        self._taken = (sampler, sampler.take(arrays, *along))
         self._may_be_linear = isinstance(arrays[0], np.ndarray) and not has_gradient
 
     def measure(self, observation: Observation) -> None:

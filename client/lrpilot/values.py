@@ -17,6 +17,7 @@ Layout = list[Any] | dict[str, Any] | bool | None
 # What the frameworks raise for values that are traced, donated, sparse or on no real device.
 UNREADABLE = (TypeError, ValueError, RuntimeError, OverflowError)
 NUMBER = (float, int, numbers.Real)  # The first two spare the slow test of the third.
+MAX_JOINED = 2**20  # Joining more values for one transfer would cost too much device memory.
 
 _kinds: dict[Any, str] = {}  # By dtype, of any framework.
 _array_types: set[type] = set()  # Those seen so far, so that a list of them needs no more tests.
@@ -60,11 +61,50 @@ def flatten(arrays: list[Any]) -> Vector:
     """A float64 copy of all the values."""
     if len(arrays) == 1 and type(arrays[0]) is np.ndarray:
         return arrays[0].astype(float, "C").ravel()
+    if any(map(is_tensor, arrays)):
+        fetch(arrays := list(arrays))
     try:
         parts = [on_host(array) for array in arrays] or [np.empty(0)]
     except UNREADABLE as error:
         raise unreadable("an array", error) from None
     return np.concatenate(parts, axis=None, dtype=float, casting="unsafe")
+
+
+def fetch(*lists: list[Any]) -> None:
+    """Replace the tensors in these lists by flat NumPy copies, with one read from each device."""
+    by_device: dict[Any, list[tuple[list[Any], int]]] = {}
+    for items in lists:
+        for index, item in enumerate(items):
+            if is_tensor(item):
+                by_device.setdefault(item.device, []).append((items, index))
+    for places in by_device.values():
+        tensors = [items[index] for items, index in places]
+        sizes = [tensor.numel() for tensor in tensors]
+        if sum(sizes) <= MAX_JOINED:
+            try:
+                values, end = on_host(joined(tensors)), 0
+            except UNREADABLE as error:
+                raise unreadable("a tensor", error) from None
+            for (items, index), size in zip(places, sizes, strict=True):
+                items[index], end = values[end : end + size], end + size
+
+
+def joined(tensors: list[Any]) -> Any:
+    """A flat copy on their device, in a float type that loses nothing."""
+    torch = sys.modules["torch"]
+    types = {tensor.dtype for tensor in tensors}
+    narrow = all(kind.is_floating_point and kind.itemsize <= 4 for kind in types)
+    wide = torch.float32 if narrow or tensors[0].is_mps else torch.float64
+    with torch.no_grad():
+        flat = [(t if t.layout is torch.strided else t.to_dense()).reshape(-1) for t in tensors]
+        return torch.cat(flat if types == {wide} else [tensor.to(wide) for tensor in flat])
+
+
+def is_number_tensor(value: Any) -> bool:
+    """Whether `fetch` can stand in for `scalar`."""
+    if not is_tensor(value) or hasattr(value, "to_local"):  # A DTensor cannot join plain ones.
+        return False
+    return value.numel() == 1 and not (value.is_complex() or value.is_meta)
 
 
 def on_host(array: Any) -> NDArray[Any]:

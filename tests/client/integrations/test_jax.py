@@ -56,6 +56,22 @@ def test_a_jitted_update_takes_each_new_rate_without_recompiling():
     assert params.tolist() == [-(0.5 + 0.375 + 0.25 + 0.125)] * 2
 
 
+def test_the_recipe_trains_bfloat16_parameters_as_plain_adam_does():
+    def train(optimizer, set_rate):
+        params = jnp.ones(3, jnp.bfloat16)
+        state = optimizer.init(params)
+        for _ in range(5):
+            updates, state = optimizer.update(params * jnp.bfloat16([1, 0, -2]), set_rate(state))
+            params = optax.apply_updates(params, updates)
+        return params.astype(float).tolist()
+
+    with lrpilot.start(rate=0.1, controller="constant") as run:
+        injected = optax.inject_hyperparams(optax.adam, hyperparam_dtype=jnp.float32)(run.rate)
+        rate = jnp.float32(run.step())
+    ours = train(injected, lambda state: optax.tree_utils.tree_set(state, learning_rate=rate))
+    assert ours == pytest.approx(train(optax.adam(0.1), lambda state: state), abs=0.02)
+
+
 def test_donating_the_parameters_leaves_the_anchor_alone(address, observations):
     advance = jax.jit(lambda params: params + 1, donate_argnums=0)
     params = jnp.zeros(400)
@@ -80,15 +96,15 @@ import jax, numpy as np
 from lrpilot.sampling import Sampler
 
 arrays = [np.random.rand(600, 500).astype("f"), np.ones((), "f"), np.random.rand(4).astype("f")]
-mesh = jax.sharding.Mesh(jax.devices(), ["x"])
-layouts = [jax.sharding.NamedSharding(mesh, jax.P(*axes)) for axes in (["x"], [], [])]
-sampler = Sampler(tuple(array.shape for array in arrays))
-same = np.array_equal(sampler.take(jax.device_put(arrays, layouts)), sampler.take(arrays))
-print(mesh.size, same)
+for mesh in jax.sharding.Mesh(jax.devices(), ["x"]), jax.make_mesh((2,), ("x",)):
+    layouts = [jax.sharding.NamedSharding(mesh, jax.P(*axes)) for axes in (["x"], [], [])]
+    sampler = Sampler(tuple(array.shape for array in arrays))
+    same = np.array_equal(sampler.take(jax.device_put(arrays, layouts)), sampler.take(arrays))
+    print(mesh.size, same)
 """
 
 
 def test_arrays_spread_over_devices_give_the_same_sample():
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
     printed = subprocess.check_output([sys.executable, "-c", SHARDED], env=environment, text=True)
-    assert printed.split() == ["2", "True"]
+    assert printed.split() == ["2", "True"] * 2
