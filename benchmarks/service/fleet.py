@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import multiprocessing
 import resource
 import subprocess
 import tempfile
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,13 +25,15 @@ from benchmarks.service.harness import (
     start_ahead,
     wandering,
 )
+from lrpilot import Endpoint
+from lrpilot.admin import Admin
 from tests.support import program
 from tests.support.server import Server
-from tests.support.wire import stored_step
 
 TRAINERS = 1000
 THREADS = 50
 FAST_TRAINERS, FAST_STEPS_A_SECOND = 200, 100
+PROCESSES = 2  # One cannot take the fast trainers' steps in time.
 SCRAPE_SECONDS = 5
 WARM_UP_SECONDS = 7  # Prometheus takes five to begin.
 
@@ -63,26 +67,37 @@ def fast_trainers() -> Iterator[Row]:
 
 def fast_load(server: Server, store: str, seconds: int) -> Row:
     """Trainers under default settings. The server's CPU time is over the time planned."""
-    runs = [start_ahead(endpoint, "on-policy") for endpoint in endpoints(server, FAST_TRAINERS)]
-    steps = seconds * FAST_STEPS_A_SECOND
+    trainers, steps = endpoints(server, FAST_TRAINERS), seconds * FAST_STEPS_A_SECOND
+    spawn = multiprocessing.get_context("spawn")
+    barrier, outcomes = spawn.Barrier(PROCESSES + 1), spawn.SimpleQueue()
     with _prometheus(server.metrics):
-        began, before = time.perf_counter(), cpu_seconds([server.process.pid])
+        for first in range(PROCESSES):
+            arguments = trainers[first::PROCESSES], steps, barrier, outcomes
+            spawn.Process(target=_train_fast, args=arguments).start()
+        barrier.wait()
+        before = cpu_seconds([server.process.pid])
+        paces, lags = zip(*(outcomes.get() for _ in range(PROCESSES)), strict=True)
+        cpu = cpu_seconds([server.process.pid]) - before
+    detail = f"{cpu / steps / FAST_TRAINERS * 1e6:.0f} µs a decision"
+    detail += f"; {min(paces):.0f} steps a second each; all stored {max(lags):.2f} s after the last"
+    case = f"{store}: {FAST_TRAINERS} trainers at {FAST_STEPS_A_SECOND} steps a second"
+    return Row(case, cpu / seconds, "cores", detail, at_most=1)
+
+
+def _train_fast(trainers: list[Endpoint], steps: int, barrier: Any, outcomes: Any) -> None:
+    runs = [start_ahead(endpoint, "on-policy") for endpoint in trainers]
+    with Admin(trainers[0]) as admin:
+        barrier.wait()
+        began = time.perf_counter()
         for step in range(steps):
             time.sleep(max(0.0, began + step / FAST_STEPS_A_SECOND - time.perf_counter()))
             for run in runs:
-                run.step(kl=0.01 * (step % 5), episode_return=1.0)
-        ended = time.perf_counter()
-        while any(stored_step(server.address, run) < steps for run in runs[-1::-50]):
-            time.sleep(0.02)
-        lag = time.perf_counter() - ended
-        for run in runs:
-            run.close()
-        cpu = cpu_seconds([server.process.pid]) - before
-    assert all(stored_step(server.address, run) == steps for run in runs)
-    pace = steps / (ended - began)
-    detail = f"{cpu / steps / len(runs) * 1e6:.0f} µs a decision; {pace:.0f} steps a second each"
-    case = f"{store}: {FAST_TRAINERS} trainers at {FAST_STEPS_A_SECOND} steps a second"
-    return Row(case, cpu / seconds, "cores", f"{detail}; stored {lag:.2f} s later", at_most=1)
+                run.step(kl=run.rate * 0.1 * (1 + step % 7), episode_return=1.0)
+        ended, behind = time.perf_counter(), {run.id for run in runs}
+        while behind:
+            time.sleep(0.05)
+            behind -= {info.run_id for info in admin.runs() if info.latest.decision.step == steps}
+    outcomes.put((steps / (ended - began), time.perf_counter() - ended))
 
 
 def load(server: Server, seconds: int) -> Load:

@@ -21,7 +21,7 @@ from tests.support.server import Server
 from tests.support.wire import catch_up, stored_rates
 
 STEP_SECONDS = 0.002
-STEPS = 3000
+STEPS = 4000
 SLOW_SECONDS = 1.2
 RETURNING, BACKLOG = 100, 3000
 
@@ -115,7 +115,7 @@ def _disturbed(server: Server, kind: str) -> Iterator[list[float]]:
     starts, done = [], threading.Event()
 
     def disturb() -> None:
-        while kind in ("frozen", "dead", "flapping") and not done.wait(2.0 if starts else 0.5):
+        while kind in ("frozen", "dead", "flapping") and not done.wait(1.5 if starts else 0.5):
             starts.append(time.monotonic())
             server.freeze() if kind == "frozen" else server.kill()
             done.wait(0.5 if kind == "flapping" else None)

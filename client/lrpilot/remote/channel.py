@@ -9,14 +9,13 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from lrpilot.core.errors import InvalidInputError, LrpilotError
+from lrpilot.core.errors import InvalidInputError
 from lrpilot.remote import failures
 from lrpilot.remote.endpoint import Endpoint
 from lrpilot.remote.stream import Deliver, Reply, Stream
 from lrpilot.v1.addresses import is_loopback
 from lrpilot.v1.service_pb2_grpc import LearningRateServiceStub
 
-STEP_SIZE = "/lrpilot.v1.LearningRateService/StepSize"
 OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.use_local_subchannel_pool", 1),  # A new channel dials afresh, also after a fork.
@@ -58,7 +57,7 @@ class Channel:
             stream, replies = self._idle.pop()
         except IndexError:
             replies = SimpleQueue()
-            stream = self.stream(replies.put)
+            stream = self.stream(replies.put, pipelined=False)
         stream.send(request)
         try:
             reply = replies.get(timeout=max(timeout, 0.0))
@@ -71,25 +70,12 @@ class Channel:
             self._idle.append((stream, replies))
         return reply
 
-    def stream(self, deliver: Deliver) -> Stream:
-        return Stream(self._step_size, deliver)
+    def stream(self, deliver: Deliver, *, pipelined: bool) -> Stream:
+        return Stream(self._channel, self._target, self._metadata, deliver, pipelined)
 
     def close(self) -> None:
         self._idle.clear()
         self._channel.close()
-
-    def _step_size(self, requests: Iterator[bytes], deliver: Deliver) -> LrpilotError:
-        def arrive(response: bytes) -> bytes:  # As the deserializer, this saves a thread hop.
-            deliver(response)
-            return response
-
-        try:
-            method: Any = self._channel.stream_stream(STEP_SIZE, response_deserializer=arrive)
-            for _ in method(requests, metadata=self._metadata):
-                pass
-        except (grpc.RpcError, ValueError, RuntimeError) as error:
-            return failures.explain(error, self._target)
-        return failures.unavailable(self._target, "the stream ended")
 
 
 def _dial(endpoint: Endpoint) -> grpc.Channel:

@@ -29,6 +29,8 @@ def explain(error: Exception, target: str) -> LrpilotError:
     if not isinstance(error, grpc.RpcError):  # As when another thread has closed the channel.
         return unavailable(target, str(error))
     code, details = error.code(), error.details() or ""
+    if code == StatusCode.OK:
+        return unavailable(target, "the stream ended")
     if code == StatusCode.DEADLINE_EXCEEDED:
         return late(target)
     if code in (StatusCode.UNAVAILABLE, StatusCode.CANCELLED, StatusCode.UNKNOWN) or (

@@ -195,7 +195,7 @@ class Sender:
         if self._stream is None:
             self._stream_id = object()
             deliver = functools.partial(_deliver, self._events, self._stream_id)
-            self._stream = self._channel.stream(deliver)
+            self._stream = self._channel.stream(deliver, pipelined=True)
         self._stream.send(message.request())
 
     def _receive(self, stream_id: object, reply: Reply, arrived: float) -> None:
