@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Tie(msgspec.Struct):
+class Ratio(msgspec.Struct):
     """A group's lr was `lr` when the run's rate was `rate`, and keeps that ratio."""
 
     lr: float
@@ -21,38 +21,38 @@ class Groups(msgspec.Struct):
     rate: float
     start_rate: float
     start_lrs: list[float]
-    ties: list[Tie] = []
+    ratios: list[Ratio] = msgspec.field(default_factory=list, name="ties")  # As version 1 has it.
 
     def begin(self, lrs: list[float]) -> None:
-        self.ties = [Tie(lr, self.start_rate, lr) for lr in lrs]
+        self.ratios = [Ratio(lr, self.start_rate, lr) for lr in lrs]
 
     def wanted(self, lrs: list[float]) -> list[float]:
-        return [tie.lr_at(self.rate) for tie in self._current_ties(lrs)]
+        return [ratio.lr_at(self.rate) for ratio in self._current_ratios(lrs)]
 
     def undisturbed(self, lrs: list[float]) -> list[float]:
         """The rates if nobody else had ever changed them."""
         starts = self.start_lrs + lrs[len(self.start_lrs) :]
-        return [Tie(lr, self.start_rate, lr).lr_at(self.rate) for lr in starts[: len(lrs)]]
+        return [Ratio(lr, self.start_rate, lr).lr_at(self.rate) for lr in starts[: len(lrs)]]
 
     def move_to(self, rate: float, lrs: list[float]) -> None:
-        self.ties, self.rate = self._current_ties(lrs), rate
+        self.ratios, self.rate = self._current_ratios(lrs), rate
         self.start_lrs += lrs[len(self.start_lrs) :]
         # An lr set outright, as by LambdaLR, has undone our factor: a rise on top would overshoot.
-        for tie, lr, alone in zip(self.ties, lrs, self.undisturbed(lrs), strict=True):
-            tie.disturbed = tie.disturbed and tie.lr_at(rate) > max(lr, alone)
-            if tie.disturbed:
-                tie.lr, tie.rate = max(lr, alone), rate
+        for ratio, lr, alone in zip(self.ratios, lrs, self.undisturbed(lrs), strict=True):
+            ratio.disturbed = ratio.disturbed and ratio.lr_at(rate) > max(lr, alone)
+            if ratio.disturbed:
+                ratio.lr, ratio.rate = max(lr, alone), rate
 
     def note_written(self, lrs: list[float]) -> None:
-        for tie, lr in zip(self.ties, lrs, strict=True):
-            tie.written = lr
+        for ratio, lr in zip(self.ratios, lrs, strict=True):
+            ratio.written = lr
 
-    def _current_ties(self, lrs: list[float]) -> list[Tie]:
+    def _current_ratios(self, lrs: list[float]) -> list[Ratio]:
         """Fresh ones for groups that are new, or whose rate someone else has changed."""
-        known = len(self.ties)
+        known = len(self.ratios)
         return [
-            self.ties[index]
-            if index < known and self.ties[index].written == lr
-            else Tie(lr, self.rate, lr, disturbed=True)
+            self.ratios[index]
+            if index < known and self.ratios[index].written == lr
+            else Ratio(lr, self.rate, lr, disturbed=True)
             for index, lr in enumerate(lrs)
         ]

@@ -1,29 +1,51 @@
-"""What `PilotLR` reads from a PyTorch optimizer: its rates, its parameters and its updates."""
+"""What the integrations read from a PyTorch optimizer: its rates, parameters and updates."""
 
 import contextlib
-import itertools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch.optim import Optimizer
+from torch.utils.weak import WeakIdKeyDictionary
 
 from lrpilot.core.errors import InvalidInputError, ShapeChangeError
 from lrpilot.gradients import Sample
+from lrpilot.integrations.driver import Driver
 from lrpilot.run import Run
 from lrpilot.values import scalar
 
 OPENING = "_lrpilot_opening"  # On the optimizer, and not in its saved state.
+_ROUNDINGS = {torch.float32: np.float32, torch.float64: np.float64}
+# For a tensor that holds a rate: its count of changes, and its value then. It spares device reads.
+_known_rates = WeakIdKeyDictionary()
 
 
 def group_rates(optimizer: Optimizer, key: str = "lr") -> list[float]:
-    return [scalar(g.get(key, g["lr"]), "the optimizer's lr") for g in optimizer.param_groups]
+    return [_rate(group.get(key, group["lr"])) for group in optimizer.param_groups]
+
+
+def leading_group(rates: list[float]) -> int:
+    """The parameter group whose rate is the run's: the first that has one."""
+    return next((index for index, rate in enumerate(rates) if rate), 0)
+
+
+def _rate(lr: Any) -> float:
+    if not isinstance(lr, torch.Tensor):
+        return scalar(lr, "the optimizer's lr")
+    version, rate = _known_rates.get(lr, (None, 0.0))
+    if version != lr._version:
+        _known_rates[lr] = lr._version, (rate := scalar(lr, "the optimizer's lr"))
+    return rate
 
 
 def set_group_rates(optimizer: Optimizer, rates: list[float]) -> None:
     for group, rate in zip(optimizer.param_groups, rates, strict=False):
-        if isinstance(group["lr"], torch.Tensor):  # A compiled step holds on to this tensor.
-            group["lr"].fill_(rate)
+        if isinstance(lr := group["lr"], torch.Tensor):  # A compiled step holds on to it.
+            lr.fill_(rate)
+            if rounding := _ROUNDINGS.get(lr.dtype):
+                _known_rates[lr] = lr._version, float(rounding(rate))
         else:
             group["lr"] = rate
 
@@ -57,8 +79,18 @@ def _rates_before_opening(optimizer: Optimizer) -> list[float]:
 
 def parameters(optimizer: Optimizer, count: int | None = None) -> list[Any]:
     """The first `count` parameters, as real tensors; of a sharded one, this rank's part."""
-    every = itertools.chain.from_iterable(group["params"] for group in optimizer.param_groups)
-    return [_plain(p) for p in itertools.islice(every, count)]
+    return [_plain(p) for p in every_parameter(optimizer)[:count]]
+
+
+def every_parameter(optimizer: Optimizer) -> list[Any]:
+    return [p for group in optimizer.param_groups for p in group["params"]]
+
+
+def is_sharded(parameter: Any) -> bool:
+    """By FSDP2 or tensor parallelism, or by the first FSDP."""
+    placements = getattr(parameter, "placements", ())
+    flattened = hasattr(parameter, "_fsdp_flattened") or hasattr(parameter, "_is_flat_param")
+    return flattened or not all(placement.is_replicate() for placement in placements)
 
 
 def _plain(tensor: Any) -> Any:
@@ -70,28 +102,43 @@ def _plain(tensor: Any) -> Any:
 class Updates:
     """Notices the updates that really happen, which under mixed precision not all do."""
 
-    def __init__(self, optimizer: Any, group: int) -> None:
+    def __init__(self, optimizer: Any, group: int, driver: Driver) -> None:
         self.group = group  # The parameter group whose rate is the run's.
         self.rate: float | None = None  # Of the latest update, until it is reported.
-        self.run: Run | None = None
+        self.count = 0  # Since the last report.
         self.sample: Sample | None = None  # Of the latest update, if the run is supervised.
+        self._driver = driver
         while not hasattr(optimizer, "_optimizer_step_post_hooks"):  # A wrapper, as Accelerate's.
             if not hasattr(optimizer, "optimizer"):
                 raise InvalidInputError(
                     f"{type(optimizer).__name__} has no step hooks;"
-                    " give PilotLR the optimizer that it wraps"
+                    " give lrpilot the optimizer that it wraps"
                 )
             optimizer = optimizer.optimizer
         # Left out of torch.compile, which would otherwise compile again for each rate.
         self.hook = optimizer.register_step_post_hook(torch.compiler.disable(self._note))
+        self._optimizer = weakref.ref(optimizer)  # Its hook holds this object.
+        self._version: int | None = None
+
+    def forget(self) -> None:
+        self.rate, self.count, self.sample = None, 0, None
+
+    def accumulating(self) -> bool:
+        """Whether there are gradients, and the parameters are as they were at the last call."""
+        optimizer = self._optimizer()
+        every = every_parameter(optimizer) if optimizer else []
+        trained = next((p for p in every if p.grad is not None), None)
+        before, self._version = self._version, None if trained is None else trained._version
+        return before is not None and before == self._version
 
     def _note(self, optimizer: Optimizer, *_: Any) -> None:
         # A fused optimizer is always stepped; GradScaler tells it to do nothing by `found_inf`.
         if not getattr(optimizer, "found_inf", None):
             groups = optimizer.param_groups  # Some may have been removed.
-            self.rate = float(groups[min(self.group, len(groups) - 1)]["lr"])
-            if self.run:  # Now, because `zero_grad` may come before the scheduler's step.
-                self.sample = _sample(self.run, optimizer)
+            self.rate = _rate(groups[min(self.group, len(groups) - 1)]["lr"])
+            self.count += 1
+            if run := self._driver.run:  # Now, because `zero_grad` may come before the report.
+                self.sample = _sample(run, optimizer)
 
 
 def _sample(run: Run, optimizer: Optimizer) -> Sample | None:

@@ -1,225 +1,246 @@
 """A Stable-Baselines3 callback: `model.learn(steps, callback=PilotCallback())`."""
 
-import inspect
 import math
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import torch
-from stable_baselines3 import A2C, PPO
+import msgspec
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.utils import obs_as_tensor
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
-from lrpilot.core.errors import CheckpointError, InvalidInputError, LrpilotError
-from lrpilot.integrations.owned import start_for
-from lrpilot.run import Run, start
+from lrpilot.core.errors import InvalidInputError, LrpilotError
+from lrpilot.core.signals import Learner
+from lrpilot.integrations.driver import Driver, StartArguments
+from lrpilot.integrations.saved import LiveState, parse
+from lrpilot.integrations.sb3_gauges import KLGauge, QGauge, Returns, logged_kl, value_optimizer
+from lrpilot.integrations.wiring import OVERWRITTEN
+from lrpilot.run import Run
 
 STATE_ATTRIBUTE = "lrpilot_state"  # On the model, so that `model.save` keeps it.
 FORMAT_VERSION = 1
-KL_SAMPLES = 512  # The most transitions that a KL is measured on.
+# An off-policy run takes a step for so many updates, or for fewer if it would have too few steps.
+UPDATES_PER_STEP, FEWEST_STEPS = 50, 20
+
+
+class _Saved(msgspec.Struct):
+    format_version: int
+    run: dict[str, Any]
+    step: int
+    rate: float
+    rule: list[Any]  # The controller and its options.
+    start_rate: float
+    # Measured, and still to be reported.
+    kl: float | None = None
+    stopped_early: bool | None = None
+    q_step: float | None = None
+    # Off-policy only, in timesteps: the time between steps, and that of the next.
+    interval: int = 0
+    due: int = 0
 
 
 class PilotCallback(BaseCallback):
-    """Sets the rate of each update of PPO, A2C or another on-policy algorithm.
+    """Sets the rate of PPO, A2C, DQN, SAC, TD3 and their relatives.
 
     The keywords are those of `lrpilot.start`. The start rate is the model's, and the horizon
-    is the number of rollouts in `learn`. Like a schedule, the run goes on through
+    is the length of `learn`. Like a schedule, the run goes on through
     `learn(reset_num_timesteps=False)`, also after save and load, and otherwise starts again.
     """
 
-    model: OnPolicyAlgorithm
-
     def __init__(self, name: str | None = None, *, verbose: int = 0, **start_args: Any) -> None:
         super().__init__(verbose)
-        inspect.signature(start).bind_partial(**start_args)  # A misspelt keyword fails here.
-        self._start_args = {"name": name, **start_args}
-        self._progress: _Progress | None = None
+        self._arguments = StartArguments.checked(name=name, **start_args)
+        self._learning: _Learning | None = None
 
     @property
     def run(self) -> Run:
         """The run of the current or latest `learn`."""
-        if self._progress is None:
-            raise LrpilotError("the callback's run starts when model.learn() does")
-        return self._progress.run
+        return self._latest.run
 
-    def _init_callback(self) -> None:
-        if not isinstance(self.model, OnPolicyAlgorithm):
-            raise InvalidInputError(
-                "PilotCallback supports on-policy algorithms such as PPO and A2C;"
-                f" {type(self.model).__name__} is off-policy, and has no KL to steer by"
-            )
+    @property
+    def _latest(self) -> "_Learning":
+        if self._learning is None:
+            raise LrpilotError("the callback's run starts when model.learn() does")
+        return self._learning
 
     def _on_training_start(self) -> None:
-        model, arguments = self.model, dict(self._start_args)
-        if self._progress:  # An exception may have ended the last `learn`.
-            self._progress.run.close()
-        options = {key: str(value) for key, value in (arguments.get("options") or {}).items()}
-        rule = [arguments.get("controller", "auto"), options]
-        rate, done, kl = model.lr_schedule(1.0), 0, 0.0  # To a controller, 0 means no KL yet.
-        stopped_early = None
-        saved = _saved_state(model)
-        if saved and saved["rate"] == rate:  # Otherwise the user has set a rate since.
-            rate = saved["start_rate"]
-            if model.num_timesteps and saved["rule"] == rule:
-                arguments["resume"], done, kl = saved["run"], saved["step"], saved["kl"]
-                stopped_early = saved.get("stopped_early")
-        remaining = model._total_timesteps - model.num_timesteps
-        rollouts = max(math.ceil(remaining / (model.n_steps * model.n_envs)), 1)
-        arguments = {"rate": rate, "horizon": done + rollouts, **arguments}
-        run = start_for(self, arguments)
-        if "horizon" not in self._start_args:  # A resumed run would keep the one that it had.
-            run.horizon = run.decision.step + rollouts
-        self._progress = _Progress(run, rule, float(arguments["rate"]), kl, stopped_early)
-        setattr(model, STATE_ATTRIBUTE, self._progress)
-        self._returns = _Returns(model.n_envs, model.get_vec_normalize_env())
-        self._gauge: _KLGauge | None = None
-        self._apply()
+        if self._learning:  # An exception may have ended the last `learn`.
+            self._learning.driver.close()
+        if isinstance(self.model, OnPolicyAlgorithm):
+            self._learning = _OnPolicy(self.model, self._arguments)
+        elif isinstance(self.model, OffPolicyAlgorithm):
+            self._learning = _OffPolicy(self.model, self._arguments)
+        else:
+            raise InvalidInputError(
+                f"{type(self.model).__name__} is neither on-policy nor off-policy,"
+                " so PilotCallback has no signal to steer it by"
+            )
 
     def _on_rollout_start(self) -> None:
-        self._read_kl()  # Now, because an EvalCallback empties the logger during the rollout.
+        self._latest.read_gauge()  # Now, because an EvalCallback empties the logger in a rollout.
 
     def _on_step(self) -> bool:
-        self._returns.add(self.locals["rewards"], self.locals["dones"], self.locals["infos"])
+        self._latest.returns.add(self.locals["rewards"], self.locals["dones"], self.locals["infos"])
         return True
 
     def _on_rollout_end(self) -> None:
-        assert self._progress
-        self.run.step(
-            params=self.model.policy.parameters(),
-            episode_return=self._returns.take_mean(),
-            kl=self._progress.kl,
-            stopped_early=self._progress.stopped_early,
-        )
-        self._apply()
-        self.logger.record("lrpilot/rate", self.run.rate)
-        self.logger.record("lrpilot/reason", self.run.reason)
-        self._gauge = _KLGauge(self.model)
+        self._latest.before_update()
 
     def _on_training_end(self) -> None:
-        self._read_kl()
-        self.run.close()
+        self._latest.read_gauge()
+        self._latest.driver.close()
 
-    def _read_kl(self) -> None:
-        if self._gauge and self._progress:
-            self._progress.stopped_early = self._gauge.stopped_early()
-            self._progress.kl, self._gauge = self._gauge.read(), None
+
+class _Learning:
+    """One call of `learn`. A step reports the last measured update, and sets the coming rate."""
+
+    def __init__(self, model: Any, arguments: StartArguments) -> None:
+        self._model = model
+        options = {key: str(value) for key, value in arguments.options.items()}
+        self._rule: list[Any] = [arguments.controller, options]
+        rate, saved, resumed = model.lr_schedule(1.0), _saved_state(model), None
+        if saved and saved.rate == rate:  # Otherwise the user has set a rate since.
+            rate = saved.start_rate
+            resumed = saved if model.num_timesteps and saved.rule == self._rule else None
+        self._start_rate = float(arguments.get("rate", rate))
+        self._signals: dict[str, Any] = {}
+        self._gauge: KLGauge | QGauge | None = None
+        self._applied_rate: float | None = None
+        self._interval = self._due = 0
+        self.returns = Returns(model.n_envs, model.get_vec_normalize_env())
+        self.driver = Driver(arguments)
+        learner, steps = self._plan(resumed)
+        horizon = steps + (resumed.step if resumed else 0)
+        self.driver.start(
+            rate=rate, horizon=horizon, learner=learner, resume=resumed and resumed.run
+        )
+        setattr(model, STATE_ATTRIBUTE, LiveState(self._save, dict))
+        self._apply()
+
+    @property
+    def run(self) -> Run:
+        assert self.driver.run
+        return self.driver.run
+
+    def before_update(self) -> None:
+        raise NotImplementedError
+
+    def read_gauge(self) -> None:
+        if self._gauge:
+            self._signals |= self._gauge.read()
+            self._gauge = None
+            self._applied_rate = applied = value_optimizer(self._model).param_groups[0]["lr"]
+            if applied != self.run.rate and not self.driver.arguments.advising:
+                self.driver.warn("overwritten", OVERWRITTEN)
+
+    def _plan(self, resumed: _Saved | None) -> tuple[Learner | None, int]:
+        """Take up what was saved, and return the learner and how far off the horizon is."""
+        raise NotImplementedError
+
+    def _step(self) -> None:
+        self.run.step(
+            params=self._model.policy.parameters(),
+            episode_return=self.returns.take_mean(),
+            applied_rate=self._applied_rate,
+            **self._signals,
+        )
+        self._apply()
+
+    def _log(self) -> None:
+        model = self._model
+        rate = model.lr_schedule(model._current_progress_remaining)
+        for name, value in self.driver.metrics(rate).items():
+            model.logger.record(name, value)
+        model.logger.record("lrpilot/reason", self.run.reason)
 
     def _apply(self) -> None:
-        # `train` reads the schedule, and `load` rebuilds the schedule from `learning_rate`.
-        self.model.learning_rate = self.run.rate
-        self.model._setup_lr_schedule()
+        if not self.driver.arguments.advising:
+            # `train` reads the schedule, and `load` rebuilds the schedule from `learning_rate`.
+            self._model.learning_rate = self.run.rate
+            self._model._setup_lr_schedule()
+
+    def _save(self) -> _Saved:
+        run = self.run
+        rate = self._start_rate if self.driver.arguments.advising else run.rate
+        state = run.state_dict(), run.decision.step, rate, self._rule, self._start_rate
+        return _Saved(
+            FORMAT_VERSION, *state, **self._signals, interval=self._interval, due=self._due
+        )
 
 
-@dataclass(slots=True)
-class _Progress:
-    """Pickles as a plain dict, so a saved model also loads where lrpilot is not installed."""
+class _OnPolicy(_Learning):
+    """A step before each update."""
 
-    run: Run
-    rule: list[Any]  # The controller and its options.
-    start_rate: float
-    kl: float | None  # Of the latest update.
-    stopped_early: bool | None  # None if the algorithm never stops one for its KL.
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "run": self.run.state_dict(),
-            "step": self.run.decision.step,
-            "rate": self.run.rate,
-            "rule": self.rule,
-            "start_rate": self.start_rate,
-            "kl": self.kl,
-            "stopped_early": self.stopped_early,
-        }
-
-    def __reduce__(self) -> Any:
-        return dict, (self.state(),)
-
-
-def _saved_state(model: OnPolicyAlgorithm) -> dict[str, Any] | None:
-    saved = getattr(model, STATE_ATTRIBUTE, None)
-    if isinstance(saved, _Progress):
-        return saved.state()
-    if saved and saved["format_version"] > FORMAT_VERSION:
-        raise CheckpointError("the model was saved with a newer lrpilot; upgrade this one")
-    return saved
-
-
-class _KLGauge:
-    """Made before an update, it reads afterwards how far the update moved the policy."""
-
-    def __init__(self, model: OnPolicyAlgorithm) -> None:
-        self._model = model
-        self._sample = None
-        self._steps_left = 0
-        self._hook = None
-        # PPO logs no early stop, and counts a short last epoch as whole. So count its steps.
-        if getattr(model, "target_kl", None) is not None and hasattr(model, "n_epochs"):
-            self._steps_left = _planned_steps(model)
-            self._hook = model.policy.optimizer.register_step_post_hook(self._count_step)
-        # A2C logs no KL. PPO measures before each minibatch, so one epoch can log a false zero.
-        if isinstance(model, A2C) or (isinstance(model, PPO) and model.n_epochs == 1):
-            buffer = model.rollout_buffer
-            stride = math.ceil(model.n_steps * model.n_envs / KL_SAMPLES)
-
-            def rows(values: Any) -> Any:
-                if isinstance(values, dict):
-                    return {key: rows(inner) for key, inner in values.items()}
-                return values[::stride].reshape(-1, *values.shape[2:]).copy()
-
-            self._sample = rows(buffer.observations), rows(buffer.actions), rows(buffer.log_probs)
-
-    def _count_step(self, *_: Any) -> None:
-        self._steps_left -= 1
-
-    def stopped_early(self) -> bool | None:
-        if self._hook is None:
-            return None
-        self._hook.remove()
-        return self._steps_left > 0
-
-    def read(self) -> float | None:
+    def _plan(self, resumed: _Saved | None) -> tuple[Learner | None, int]:
         model = self._model
-        if self._sample is None:
-            logged = model.logger.name_to_value.get("train/approx_kl")
-            return None if logged is None else float(logged)
-        observations = obs_as_tensor(self._sample[0], model.device)
-        actions, before = (torch.as_tensor(part).to(model.device) for part in self._sample[1:])
-        actions = actions.float() if model.action_space.shape else actions.long().flatten()
-        model.policy.set_training_mode(False)  # As in the rollout.
-        with torch.no_grad():
-            after = model.policy.evaluate_actions(observations, actions)[1]
-            change = (after - before).double()
-            return float((change.expm1() - change).mean())  # The estimator that PPO logs.
+        self._logs_kl = False
+        # TRPO's line search fixes its KL, and its rate moves only the value function.
+        self._rate_moves_policy = not hasattr(model, "line_search_max_iter")
+        self._signals = {"kl": 0.0}  # To a controller, 0 means no KL yet.
+        if resumed:
+            self._signals = {"kl": resumed.kl, "stopped_early": resumed.stopped_early}
+        if not self._rate_moves_policy:
+            self._signals = {}
+        remaining = model._total_timesteps - model.num_timesteps
+        rollouts = max(math.ceil(remaining / (model.n_steps * model.n_envs)), 1)
+        return "on-policy" if self._rate_moves_policy else None, rollouts
+
+    def before_update(self) -> None:
+        self._step()
+        self._log()
+        if self._rate_moves_policy:
+            self._gauge = KLGauge(self._model, logs_kl=self._logs_kl)
+
+    def read_gauge(self) -> None:
+        if self._gauge:
+            self._logs_kl = logged_kl(self._model) is not None
+        super().read_gauge()
 
 
-def _planned_steps(ppo: Any) -> int:
-    return int(ppo.n_epochs * math.ceil(ppo.n_steps * ppo.n_envs / ppo.batch_size))
+class _OffPolicy(_Learning):
+    """A step for each interval of timesteps, so that the horizon holds for any `train_freq`."""
+
+    def _plan(self, resumed: _Saved | None) -> tuple[Learner | None, int]:
+        model = self._model
+        by_steps = model.train_freq.unit == TrainFrequencyUnit.STEP
+        rollout = model.train_freq.frequency * model.n_envs if by_steps else 1
+        updates = model.gradient_steps if by_steps and model.gradient_steps > 0 else rollout
+        untrained = max(model.learning_starts - model.num_timesteps, 0)
+        first = model.num_timesteps + (untrained // rollout + 1) * rollout
+        last = first + math.ceil((model._total_timesteps - first) / rollout) * rollout
+        most = max((last - first) // rollout // FEWEST_STEPS, 1)
+        self._interval = rollout * min(math.ceil(UPDATES_PER_STEP / updates), most)
+        self._due, self._last = first, last
+        if resumed and resumed.interval:
+            self._interval, self._due = resumed.interval, resumed.due
+            if self._due + self._interval <= first:  # It has trained without the callback since.
+                self._due = first
+            self._signals = {"q_step": resumed.q_step}
+        if self._rule[0] == "kl":
+            self._signals["kl"] = 0.0
+        # One more than there are, or the last interval would train at the horizon's rate.
+        return "off-policy", max((last - self._due) // self._interval + 1, 0) + 1
+
+    def before_update(self) -> None:
+        model = self._model
+        if model.num_timesteps <= model.learning_starts:
+            return
+        end = min(model.num_timesteps, self._last)  # The last episode may overshoot.
+        if self._due <= end:
+            # An episode can span several intervals. The first has no Q-step, so it takes one.
+            count = (end - self._due) // self._interval + 1 if self.run.decision.step else 1
+            for _ in range(count):
+                self._step()
+                self._signals.pop("q_step", None)
+            self._due += count * self._interval
+            if QGauge.can_measure(model):
+                self._gauge = QGauge(model)
+            if "kl" in self._signals:
+                self.driver.warn("no kl", "the kl controller holds an off-policy rate; use auto")
+        self._log()
 
 
-class _Returns:
-    """The returns of finished episodes: a Monitor's if there is one, or else summed here."""
-
-    def __init__(self, envs: int, normalizer: VecNormalize | None) -> None:
-        self._normalizer = normalizer
-        self._totals = np.zeros(envs)
-        self._finished: list[float] = []
-        self._monitored = False
-
-    def add(self, rewards: Any, dones: Any, infos: Any) -> None:
-        self._totals += self._normalizer.get_original_reward() if self._normalizer else rewards
-        for env in np.flatnonzero(dones):
-            if episode := infos[env].get("episode"):
-                if not self._monitored:  # Any so far were parts of episodes, such as Atari's lives.
-                    self._monitored, self._finished = True, []
-                self._finished.append(float(episode["r"]))
-            elif not self._monitored:
-                self._finished.append(self._totals[env])
-            self._totals[env] = 0
-
-    def take_mean(self) -> float:
-        finished, self._finished = self._finished, []
-        return sum(finished) / len(finished) if finished else math.nan
+def _saved_state(model: Any) -> _Saved | None:
+    saved = getattr(model, STATE_ATTRIBUTE, None)
+    state = saved.now() if isinstance(saved, LiveState) else saved
+    return parse(state, _Saved, FORMAT_VERSION, "PilotCallback") if state else None

@@ -1,9 +1,7 @@
 """A PyTorch scheduler: `scheduler = PilotLR(optimizer, learner=...)`, then `scheduler.step()`."""
 
-import logging
 import math
 import numbers
-import weakref
 from typing import Any
 
 import msgspec
@@ -11,25 +9,22 @@ from torch import Tensor, compiler
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lrpilot.core.errors import CheckpointError, InvalidInputError, LrpilotError, ShapeChangeError
+from lrpilot.core.errors import InvalidInputError
+from lrpilot.integrations.driver import Driver, StartArguments, Status
 from lrpilot.integrations.groups import Groups
 from lrpilot.integrations.optimizer import (
-    Updates,
     group_rates,
+    leading_group,
     opening,
-    parameters,
     set_group_rates,
     start_rates,
 )
-from lrpilot.integrations.owned import start_for
-from lrpilot.integrations.ranks import Ranks
-from lrpilot.observer import KEYWORDS
+from lrpilot.integrations.reporter import Reporter
+from lrpilot.integrations.saved import parse
 from lrpilot.run import Run
 
-log = logging.getLogger("lrpilot")
-
 FORMAT_VERSION = 1
-IDLE_CALLS_TO_WARN = 500  # Far more than a gradient scaler skips in a row.
+NO_HORIZON = (math.inf, -1)  # Lightning's estimates for endless training, and for unsized data.
 
 
 class _Saved(msgspec.Struct):
@@ -42,6 +37,7 @@ class _Saved(msgspec.Struct):
     base_lrs: list[float]
     lrs: list[float]
     unreported_rate: float | None
+    unreported_eval_loss: float | None = None
 
 
 class PilotLR(LRScheduler):
@@ -69,40 +65,46 @@ class PilotLR(LRScheduler):
     ) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
-        if start_args.get("horizon") == math.inf:  # Lightning's estimate, for endless training.
+        if start_args.get("horizon") in NO_HORIZON:
             start_args["horizon"] = None
         starts = start_rates(optimizer, resumed=last_epoch != -1)
-        group = next((index for index, lr in enumerate(starts) if lr), 0)
-        self._start_args = {"name": name, "rate": starts[group], **start_args}
-        self._ranks = Ranks(distributed)
-        self._run: Run | None = None
-        self._signals: dict[str, Any] = {}
-        self._idle_calls = 0
-        self._updates = Updates(optimizer, group)
-        weakref.finalize(self, self._updates.hook.remove)
-        rate, self._reason = self._ranks.share(lambda: self._start(last_epoch + 1))
-        self._groups = Groups(rate, starts[group], starts)
-        self._tracked = len(parameters(optimizer))  # How many of them to report.
+        group = leading_group(starts)
+        self._arguments = StartArguments.checked(name=name, **{"rate": starts[group], **start_args})
+        self._distributed = distributed
+        self._reporter = Reporter(optimizer, group, self._arguments, distributed)
+        self.driver.start(rate=starts[group], **self._rest_of_horizon(last_epoch + 1))
+        for used_up in ("params", "resume"):
+            self._arguments.pop(used_up, None)
+        self._groups = Groups(self.driver.status.rate, starts[group], starts)
         with opening(optimizer):
             super().__init__(optimizer, last_epoch)
 
     @property
+    def driver(self) -> Driver:
+        return self._reporter.driver
+
+    @property
     def run(self) -> Run | None:
         """The run. Under torch.distributed it is None on all ranks but the first."""
-        return self._run
+        return self.driver.run
 
     @property
     def reason(self) -> str:
         """Why the rate is what it is."""
-        return self._reason
+        return self.driver.status.reason
+
+    @property
+    def update_pending(self) -> bool:
+        """Whether the optimizer has made an update since the last `step`."""
+        return self._reporter.updates.rate is not None
+
+    def metrics(self) -> dict[str, float]:
+        """`lrpilot/rate`, for a logger."""
+        return self.driver.metrics(self._of_leading_group(self._lrs))
 
     def report(self, **signals: Any) -> None:
-        """Hold keywords of `Run.step` for the next `step`, where other code makes that call."""
-        if unknown := signals.keys() - KEYWORDS:
-            raise TypeError(f"unknown signal {min(unknown)!r}; choose from {KEYWORDS}")
-        for name, value in signals.items():
-            if value is not None:
-                self._signals[name] = value.detach() if isinstance(value, Tensor) else value
+        """Hold keywords of `Run.step` for the next `step`. Several losses count as their mean."""
+        self._reporter.hold(**signals)
 
     @compiler.disable  # type: ignore[untyped-decorator]
     def step(self, epoch: int | None = None, **signals: Any) -> None:
@@ -115,127 +117,108 @@ class PilotLR(LRScheduler):
         if not isinstance(epoch, numbers.Integral | None):
             raise InvalidInputError("name what you report, as in scheduler.step(loss=loss)")
         self.report(**signals)
-        if self._step_count == 0:  # The constructor's call, which SequentialLR makes again.
-            self._groups.begin(self._lrs)
-        elif epoch != 0:  # With 0, an older SequentialLR hands over.
-            try:
-                decision = self._ranks.share(self._decide)
-            finally:
-                self._signals = {}
-            if decision is None:
-                self._note_last_lr()
-                return
-            rate, self._reason = decision
-            self._groups.move_to(rate, self._lrs)
-        if epoch == 0:
+        if epoch == 0:  # An older SequentialLR hands over.
             super().step(0)
+            return
+        lrs, applied = self._lrs, self._reporter.updates.rate
+        if self._step_count == 0:  # The constructor's call, which SequentialLR makes again.
+            self._groups.begin(lrs)
+        elif self._reporter.step():
+            self._check_followed(applied, lrs)
+            self._groups.move_to(self.driver.status.rate, lrs)
         else:
-            super().step()
-            self._groups.note_written(self._lrs)
+            self._note_last_lr()
+            return
+        # Not by the base class's `step`, whose writes to a tensor would have to be read back.
+        self._step_count += 1
+        self.last_epoch += 1
+        self._write()
 
     def get_lr(self) -> list[Any]:
         """The groups' rates under the latest decision. This never calls the service."""
-        return self._groups.wanted(self._lrs)
+        return self._lrs if self._arguments.advising else self._groups.wanted(self._lrs)
 
     def state_dict(self) -> dict[str, Any]:
         """Built-in types only. It calls neither the service nor other ranks."""
         saved = _Saved(
             FORMAT_VERSION,
-            self._run.state_dict() if self._run else None,
+            self.run.state_dict() if self.run else None,
             self._groups,
-            self._reason,
-            self._tracked,
+            self.reason,
+            self._reporter.tracked,
             self.last_epoch,
             [float(lr) for lr in self.base_lrs],
             self._lrs,
-            self._updates.rate,
+            self._reporter.updates.rate,
+            self._reporter.held_eval_loss(),
         )
         state: dict[str, Any] = msgspec.to_builtins(saved)
         return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Go on from a checkpoint. The optimizer's state may be loaded before or after."""
-        saved = _parse(state_dict)
-        if self._run and saved.run:
-            self._run.load_state_dict(saved.run)
-        elif self._run:
-            log.warning(
-                "lrpilot: this state was not saved on rank 0, so it lacks the run."
-                " A new run starts from its rate."
+        saved = parse(state_dict, _Saved, FORMAT_VERSION, "PilotLR")
+        if self.run and saved.run:
+            self.run.load_state_dict(saved.run)
+        elif self.run:
+            self.driver.warn(
+                "no run saved",
+                "this state was not saved on rank 0, so it lacks the run."
+                " A new run starts from its rate",
             )
-            old = self._run
-            self._start_args["rate"] = saved.groups.rate
-            self._start(max(saved.last_epoch, 0))
-            old.close()
-        self._groups, self._reason, self._tracked = saved.groups, saved.reason, saved.tracked
+            self._arguments["rate"] = rate = saved.groups.rate
+            self.driver.open(rate=rate, **self._rest_of_horizon(max(saved.last_epoch, 0)))
+        self._groups, self._reporter.tracked = saved.groups, saved.tracked
+        self.driver.status = Status(saved.groups.rate, saved.reason)
         self.last_epoch, self.base_lrs = saved.last_epoch, list(saved.base_lrs)
-        self._updates.rate, self._signals = saved.unreported_rate, {}
-        self._updates.sample = None
-        set_group_rates(self.optimizer, saved.lrs)
-        low, high = (self._start_args.get(bound) for bound in ("min_rate", "max_rate"))
+        self._reporter.restore(saved.unreported_rate, saved.unreported_eval_loss)
+        if not self._arguments.advising:
+            set_group_rates(self.optimizer, saved.lrs)
+        low, high = (self._arguments.get(bound) for bound in ("min_rate", "max_rate"))
         bounded = float(min(max(saved.groups.rate, low or 0.0), high or math.inf))
         if bounded != saved.groups.rate:  # The bounds are tighter than when it was saved.
             self._groups.move_to(bounded, self._lrs)
-            set_group_rates(self.optimizer, self.get_lr())
-            self._groups.note_written(self._lrs)
+            self._write()
         self._note_last_lr()
 
     def close(self) -> None:
         """End the run now. Otherwise it ends with the scheduler, or with the process."""
-        if self._run:
-            self._run.close()
+        self._reporter.close()
 
     def __reduce__(self) -> Any:
-        return _copy, (self.optimizer, self._ranks.group, self._start_args), self.state_dict()
+        return _copy, (self.optimizer, self._distributed, self._arguments), self.state_dict()
 
     __setstate__ = load_state_dict
 
-    def _start(self, steps_done: int) -> tuple[float, str]:
-        arguments = self._start_args
-        if steps_done and arguments.get("horizon") and not arguments.get("resume"):
-            arguments = {**arguments, "horizon": max(arguments["horizon"] - steps_done, 1)}
-        self._run = self._updates.run = run = start_for(self, arguments)
-        for used_up in ("params", "resume"):
-            self._start_args.pop(used_up, None)
-        return run.rate, run.reason
+    def _rest_of_horizon(self, steps_done: int) -> dict[str, Any]:
+        horizon = self._arguments.get("horizon")
+        if steps_done and horizon and not self._arguments.get("resume"):
+            return {"forced": {"horizon": max(horizon - steps_done, 1)}}
+        return {}
 
-    def _decide(self) -> tuple[float, str] | None:
-        if self._run is None:
-            raise LrpilotError("the process group that this scheduler was made in has ended")
-        if self._updates.rate is None:
-            self._idle_calls += 1
-            if self._idle_calls == IDLE_CALLS_TO_WARN:
-                log.warning("lrpilot: the rate is held: PilotLR sees no optimizer.step() calls.")
-            return None
-        signals = {"applied_rate": self._updates.rate, **self._signals}
-        own = "params" in signals or "distance" in signals
-        sample, self._updates.sample = self._updates.sample, None
-        if sampled := sample and "gradient" not in signals:
-            signals["gradient"] = sample
-        if self._tracked and not own and (not sampled or self._start_args.get("average")):
-            self._step_with_parameters(self._run, signals)
-        else:
-            self._run.step(**signals)
-        self._updates.rate, self._idle_calls = None, 0
-        if own:  # Two kinds of distance must not mix in one run.
-            self._tracked = 0
-        return self._run.rate, self._run.reason
+    def _check_followed(self, applied: float | None, lrs: list[float]) -> None:
+        if applied is not None and self._groups.ratios and not self._arguments.advising:
+            written = self._of_leading_group([ratio.written for ratio in self._groups.ratios])
+            unscaled = self._of_leading_group(self._groups.undisturbed(lrs))
+            self._reporter.wiring.note_rates(applied, written, unscaled)
 
-    def _step_with_parameters(self, run: Run, signals: dict[str, Any]) -> None:
-        try:
-            run.step(params=parameters(self.optimizer, self._tracked), **signals)
-        except ShapeChangeError:  # The model has been grown or pruned.
-            run.forget_params()
-            run.step(params=(every := parameters(self.optimizer)), **signals)
-            self._tracked = len(every)
+    def _write(self) -> None:
+        if not self._arguments.advising:
+            set_group_rates(self.optimizer, self.get_lr())
+        self._groups.note_written(self._lrs)
+        self._note_last_lr()
 
     @property
     def _lrs(self) -> list[float]:
         return group_rates(self.optimizer)
 
+    def _of_leading_group(self, rates: list[float]) -> float:
+        return rates[min(self._reporter.updates.group, len(rates) - 1)]  # It may have been removed.
+
     def _get_closed_form_lr(self) -> list[float]:
-        """SequentialLR hands over with this."""
-        return self._groups.undisturbed(self._lrs)
+        """SequentialLR hands over with this. The updates so far were another scheduler's."""
+        self._reporter.updates.count = 0
+        return self._lrs if self._arguments.advising else self._groups.undisturbed(self._lrs)
 
     def _note_last_lr(self) -> None:
         lrs = (group["lr"] for group in self.optimizer.param_groups)
@@ -244,13 +227,3 @@ class PilotLR(LRScheduler):
 
 def _copy(optimizer: Optimizer, distributed: Any, start_args: dict[str, Any]) -> PilotLR:
     return PilotLR(optimizer, distributed=distributed, **start_args)
-
-
-def _parse(state: Any) -> _Saved:
-    version = state.get("format_version") if isinstance(state, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise CheckpointError("the scheduler's state is from a newer lrpilot; upgrade this one")
-    try:
-        return msgspec.convert(state, _Saved)
-    except msgspec.ValidationError as error:
-        raise CheckpointError(f"the state is damaged, or not PilotLR's: {error}") from None

@@ -62,7 +62,8 @@ def test_lightning_trains_at_the_services_rates(
     decisions = [batch // batches_a_decision for batch in range(2 * BATCHES)]
     assert module.rates == pytest.approx([0.1 * (1 - step / 20) for step in decisions])
     reported = [seen.loss for seen in observations(module.pilot.run.id)]
-    assert reported == module.losses[batches_a_decision - 1 :: batches_a_decision]
+    means = torch.tensor(module.losses).reshape(-1, batches_a_decision).mean(1)
+    assert reported == pytest.approx(means.tolist())
 
 
 def test_a_lightning_checkpoint_resumes_the_rates(tmp_path):

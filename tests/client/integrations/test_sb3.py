@@ -1,5 +1,7 @@
 import csv
+import gc
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from tests.support import library
 
 torch, gym, sb3 = library("torch"), library("gymnasium"), library("stable_baselines3")
 callbacks = library("stable_baselines3.common.callbacks")
+contrib = library("sb3_contrib")
 vec_env = library("stable_baselines3.common.vec_env")
 PilotCallback = library("lrpilot.integrations.sb3").PilotCallback
 ROLLOUT = 16
@@ -217,12 +220,68 @@ def test_training_goes_on_at_the_same_rates_when_the_service_dies(serve):
     assert server.process.poll() is not None
 
 
-@pytest.mark.parametrize(("algorithm", "env"), [(sb3.DQN, "CartPole-v1"), (sb3.SAC, "Pendulum-v1")])
-def test_an_off_policy_algorithm_is_refused_before_it_trains(algorithm, env):
-    model = algorithm("MlpPolicy", env, buffer_size=10)
-    with pytest.raises(lrpilot.InvalidInputError, match=f"{algorithm.__name__} is off-policy"):
+def test_an_algorithm_with_no_gradient_steps_is_refused_before_it_trains():
+    model = contrib.ARS("LinearPolicy", "CartPole-v1")
+    with pytest.raises(lrpilot.InvalidInputError, match="ARS is neither"):
         model.learn(10, PilotCallback())
     assert model.num_timesteps == 0
+
+
+class Masked(Drawn):
+    def action_masks(self):
+        return [True, False, True]
+
+
+class Quiet(sb3.PPO):
+    """It logs no KL."""
+
+    def train(self):
+        super().train()
+        del self.logger.name_to_value["train/approx_kl"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "epochs"),
+    [
+        (contrib.MaskablePPO, "MultiInputPolicy", 1),
+        (contrib.RecurrentPPO, "MultiInputLstmPolicy", 1),
+        (Quiet, "MultiInputPolicy", 2),
+    ],
+)
+def test_relatives_of_ppo_get_the_kl_of_their_update(
+    algorithm, policy, epochs, address, observations
+):
+    def kl_at(rate):
+        options = {"n_epochs": epochs, "batch_size": ROLLOUT, "learning_rate": rate}
+        model = model_of(algorithm, Masked(gym.spaces.Discrete(3)), policy, **options)
+        learn(model, 2, pilot := PilotCallback(controller="constant", address=address))
+        return observations(pilot.run.id)[1].kl
+
+    assert kl_at(1e-12) < 1e-10 < 1e-8 < kl_at(1e-3)
+
+
+def test_trpo_whose_rate_does_not_set_its_kl_is_not_raised(caplog):
+    model = model_of(contrib.TRPO, batch_size=ROLLOUT, n_critic_updates=1)
+    assert max(learn(model, 6, PilotCallback())) == 1e-3
+    assert len(caplog.records) == 1
+
+
+def test_a_schedule_that_another_callback_sets_is_named_once(caplog):
+    class Rival(callbacks.ConvertCallback):
+        def _on_rollout_end(self):
+            self.model.lr_schedule = lambda _: 0.01
+
+    assert learn(model_of(), 4, [PilotCallback(controller="linear"), Rival(None)]) == [0.01] * 4
+    assert caplog.text.count("overwrites") == 1
+
+
+def test_one_callback_keeps_only_its_latest_run():
+    model, pilot, runs = model_of(n_epochs=1), PilotCallback(), weakref.WeakSet()
+    for _ in range(5):
+        learn(model, 1, pilot, reset_num_timesteps=False)
+        runs.add(pilot.run)
+    gc.collect()
+    assert list(runs) == [pilot.run]
 
 
 def test_a_misspelt_keyword_is_refused_at_once():
