@@ -1,6 +1,7 @@
 """Each example, run as its first lines say, learns, and has every step decided by the service."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -24,9 +25,10 @@ def scores(command, address, name, steps):
     result = run(command, address)
     assert result.returncode == 0, result.stderr
     with Admin(address) as admin:
-        stored = admin.find(name)
-    assert (stored.latest.decision.step, stored.presence) == (steps, PRESENCE_CLOSED)
-    printed = dict(line.split(": ") for line in result.stdout.splitlines())
+        stored = {(run.latest.decision.step, run.presence) for run in admin.runs(name=name)}
+    assert stored == {(steps, PRESENCE_CLOSED)}
+    assert "lrpilot:" not in result.stderr
+    printed = dict(re.findall(r"^(before|after): (.*)$", result.stdout, re.MULTILINE))
     return float(printed["before"]), float(printed["after"])
 
 
@@ -58,6 +60,20 @@ def test_the_pytorch_loop_learns_to_balance(address):
 def test_ppo_learns_to_balance_from_a_rate_that_is_too_low(address):
     before, after = scores(python("sb3_ppo.py", "stable_baselines3"), address, "cartpole-ppo", 25)
     assert before < 40 < 120 < after
+
+
+@pytest.mark.parametrize(
+    ("name", "framework", "steps"),
+    [("cleanrl", "torch", 30), ("skrl", "skrl", 30), ("jax", "gymnax", 40)],
+)
+def test_other_ppos_learn_to_balance_from_a_rate_too_low(name, framework, steps, address):
+    before, after = scores(python(f"{name}_ppo.py", framework), address, f"{name}-ppo", steps)
+    assert before < 40 < 120 < after
+
+
+def test_rsl_rl_learns_to_home_from_a_rate_that_is_too_low(address):
+    before, after = scores(python("rsl_rl_ppo.py", "rsl_rl"), address, "rsl-rl-ppo", 40)
+    assert before < -1.5 < -0.8 < after
 
 
 def test_optax_fits_the_function(address):

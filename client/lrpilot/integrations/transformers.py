@@ -21,6 +21,8 @@ from lrpilot.run import Run
 STATE_ATTRIBUTE = "lrpilot_state"  # On the scheduler, whose attributes every checkpoint keeps.
 FORMAT_VERSION = 1
 TRL_LEARNERS: dict[str, Learner] = {"SFTConfig": "supervised", "GRPOConfig": "on-policy"}
+# `auto` tests that a KL is an update's own. Ours is, and is often too small to pass that test.
+KL_TEST = "testing that KL answers to the rate"
 
 
 class _Saved(msgspec.Struct):
@@ -28,6 +30,7 @@ class _Saved(msgspec.Struct):
     run: dict[str, Any] | None
     global_step: int
     began_at: int
+    rate: float
     scheduled: list[float]
     unreported_rate: float | None
     eval_loss: float | None
@@ -130,6 +133,7 @@ class _Training:
             if saved.unreported_rate is not None:  # It was saved at the end of a shorter training.
                 self.reporter.step()
         self.gauge = TokenKL(parts["model"]) if (given.learner or learner) == "on-policy" else None
+        self._rate = saved.rate if saved else self._start_rate  # The run's, but for its KL test.
         self._written = self._scheduled
         self.applied_rate = 0.0  # Of the latest update.
         self._write()
@@ -190,11 +194,13 @@ class _Training:
 
     def _wanted(self) -> list[float]:
         status, peak = self.reporter.driver.status, self._peaks[self._group]
-        rates = [status.rate * (each / peak) for each in self._peaks]
+        if not (self.gauge and status.reason == KL_TEST):
+            self._rate = status.rate
+        rates = [self._rate * (each / peak) for each in self._peaks]
         if status.pinned:
             return rates
         if self._scales:
-            return [lr * min(status.rate / peak, 1.0) for lr in self._scheduled]
+            return [lr * min(self._rate / peak, 1.0) for lr in self._scheduled]
         if self._capped:
             return list(map(min, rates, self._scheduled))
         if self._given.controller != "auto" and self._state.global_step + 1 < self._warmup:
@@ -208,6 +214,7 @@ class _Training:
             run.state_dict() if run else None,
             self._state.global_step,
             self._began_at,
+            self._rate,
             self._scheduled,
             self.reporter.updates.rate,
             self.reporter.held_eval_loss(),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 # Calls of `step` with no update between them. Accumulating gradients explains many more.
 IDLE_CALLS, IDLE_CALLS_WHILE_ACCUMULATING = 50, 500
 OVERWRITES = 3  # In a row.
-FOLLOWED_SHARE = 0.125  # A rate that makes less of a change that the run asks for has ignored it.
+LARGE_MISS = 0.1  # Of the rate. A chained decay can cancel a smaller rise by chance.
 
 OVERWRITTEN = (
     "something else overwrites the optimizer's rate, so training does not follow this run."
@@ -29,7 +29,7 @@ class Wiring:
     def __init__(self, warn: Callable[[str, str], None]) -> None:
         self._warn = warn
         self._idle_calls = self._overwrites = self._steps = self._updates = 0
-        self._applied = 0.0
+        self._applied = 0.0, 0.0  # By the last two updates.
         self._horizon = 0
 
     def note_idle_call(self, accumulating: bool) -> None:
@@ -51,11 +51,14 @@ class Wiring:
         Args:
             unscaled: What the rate would be if nothing else had ever changed it.
         """
-        before, self._applied = self._applied, applied
+        earlier, before = self._applied
+        self._applied = before, applied
         overwritten = applied > max(written, unscaled)
-        if min(before, applied, written) > 0:
-            moved, missed = abs(math.log(applied / before)), abs(math.log(applied / written))
-            overwritten |= moved < FOLLOWED_SHARE * missed
+        if written not in (before, applied):  # The run has moved the rate, and so has another.
+            on_a_line = math.isclose(applied + earlier, 2 * before, rel_tol=1e-9)
+            missed = abs(applied - written)
+            ignored = missed > LARGE_MISS * before and abs(applied - before) < missed / 4
+            overwritten |= on_a_line or ignored
         self._overwrites = self._overwrites + 1 if overwritten else 0
         if self._overwrites >= OVERWRITES:
             self._warn("overwritten", OVERWRITTEN)

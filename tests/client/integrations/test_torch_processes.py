@@ -55,3 +55,7 @@ def test_a_failure_on_the_first_rank_reaches_the_other(ranks):
 
 def test_ranks_can_have_runs_of_their_own(ranks):
     assert [rank["alone"] for rank in ranks] == [1, 2]
+
+
+def test_every_rank_refuses_to_average_a_sharded_model(ranks):
+    assert all("sharded" in rank["average"] for rank in ranks)

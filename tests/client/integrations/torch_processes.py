@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from torch.distributed.fsdp import fully_shard
 
 import lrpilot
 from lrpilot.integrations.torch import PilotLR
@@ -58,6 +59,11 @@ def one_of_two_ranks(address, rank, folder):
         seen["error"] = str(error)
     alone = PilotLR(optimizer, controller="constant", rate=1 + rank, distributed=False)
     seen["alone"] = alone.run.rate
+    sharded = torch.optim.SGD(fully_shard(torch.nn.Linear(4, 4)).parameters(), 1e-3)
+    try:
+        PilotLR(sharded, average=True)
+    except lrpilot.InvalidInputError as error:
+        seen["average"] = str(error)
     dist.destroy_process_group()
     return seen
 
