@@ -110,14 +110,15 @@ class Driver:
         The user's keywords win over all but `resume` and `forced`. `options` are for `auto` only.
         """
         given = self.arguments
-        keywords = {"rate": rate, "horizon": horizon, **given, **(forced or {})}
+        keywords: dict[str, Any] = {"rate": rate, "horizon": horizon, **given, **(forced or {})}
         keywords["resume"] = resume or given.get("resume")
         defaults = options if options and given.controller == "auto" else {}
         keywords["options"] = {**defaults, **given.options}
         if (declared := given.learner or learner) in (None, *UNDECLARED):
             declared = "network"  # It is not linear, so it needs no cautious opening.
             keywords["options"].pop("learner", None)
-        run = start(**keywords | {"learner": declared})
+        keywords["learner"] = declared
+        run = start(**keywords)
         if resume and "horizon" not in given:  # It would keep the one that it had.
             run.horizon = horizon
         self.close()

@@ -9,11 +9,13 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from torch.optim.swa_utils import SWALR
 
+from lrpilot.arguments import UNDECLARED
 from lrpilot.core.errors import LrpilotError
 from lrpilot.core.signals import REPORTED
 from lrpilot.integrations.driver import StartArguments
 from lrpilot.integrations.torch import PilotLR
 from lrpilot.run import Run
+from lrpilot.values import NUMBER, is_number_tensor
 
 VALIDATION_LOSSES = ("val_loss", "val/loss", "valid_loss", "validation_loss", "eval_loss")
 PACE_STEPS = 5  # After so many, an optimizer's pace is taken to be known.
@@ -32,8 +34,8 @@ class PilotCallback(Callback):
     """Steers each of the module's optimizers, with a run for each.
 
     The keywords are those of `lrpilot.start`. The start rate is the optimizer's, and the horizon
-    is the number of its updates. If `training_step` returns a dict, its `kl` and other signals
-    are reported with its `loss`.
+    is the number of its updates. If `training_step` returns a dict, a declared run also gets its
+    `kl` and other signals.
 
     Args:
         monitor: The logged metric to report as `eval_loss`. By default, "val_loss" or a like name.
@@ -44,6 +46,12 @@ class PilotCallback(Callback):
     ) -> None:
         self._arguments = StartArguments.checked(name=name, **start_args)
         self._monitor = monitor
+        # An undeclared run would be steered by any `kl`, such as a VAE's.
+        guesses = self._arguments.controller == "auto" and self._arguments.learner in (
+            None,
+            *UNDECLARED,
+        )
+        self._reported = ("loss",) if guesses else tuple(REPORTED)
         self._steered: list[_Steered] = []
         self._trainer: Trainer | None = None  # While it trains.
         self._loaded: dict[str, Any] = {}
@@ -76,7 +84,7 @@ class PilotCallback(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        signals = _signals(outputs, trainer)
+        signals = _signals(outputs, trainer, self._reported)
         updated, self._global_step = trainer.global_step != self._global_step, trainer.global_step
         for each in self._active(trainer):
             each.scheduler.report(**signals)
@@ -195,9 +203,13 @@ class PilotCallback(Callback):
             each.scheduler.close()
 
 
-def _signals(outputs: Any, trainer: Trainer) -> dict[str, Any]:
+def _signals(outputs: Any, trainer: Trainer, names: tuple[str, ...]) -> dict[str, Any]:
     returned = outputs if isinstance(outputs, Mapping) else {"loss": outputs}
-    signals = {name: returned[name] for name in REPORTED if returned.get(name) is not None}
+    signals = {
+        name: value
+        for name in names
+        if isinstance(value := returned.get(name), NUMBER) or is_number_tensor(value)
+    }
     if "loss" in signals and trainer.accumulate_grad_batches > 1:  # Lightning has divided it.
         signals["loss"] = signals["loss"] * trainer.accumulate_grad_batches
     return signals

@@ -17,7 +17,7 @@ from lrpilot.run import Run
 from lrpilot.values import scalar
 
 OPENING = "_lrpilot_opening"  # On the optimizer, and not in its saved state.
-_ROUNDINGS = {torch.float32: np.float32, torch.float64: np.float64}
+_ROUNDINGS: dict[Any, Any] = {torch.float32: np.float32, torch.float64: np.float64}
 # For a tensor that holds a rate: its count of changes, and its value then. It spares device reads.
 _known_rates = WeakIdKeyDictionary()
 
@@ -37,7 +37,7 @@ def _rate(lr: Any) -> float:
     version, rate = _known_rates.get(lr, (None, 0.0))
     if version != lr._version:
         _known_rates[lr] = lr._version, (rate := scalar(lr, "the optimizer's lr"))
-    return rate
+    return float(rate)
 
 
 def set_group_rates(optimizer: Optimizer, rates: list[float]) -> None:
@@ -144,7 +144,8 @@ class Updates:
 def _sample(run: Run, optimizer: Optimizer) -> Sample | None:
     if (reader := run._observer.gradients) is None:
         return None
-    params, gradients = [], []
+    params: list[Any] = []
+    gradients: list[Any] = []
     for group in optimizer.param_groups:
         params += group["params"]
         held = [p.grad for p in group["params"]]

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from lrpilot.core.errors import InvalidInputError, ShapeChangeError
+from lrpilot.core.signals import REPORTED
 from lrpilot.integrations.driver import Driver, StartArguments
 from lrpilot.integrations.optimizer import Updates, every_parameter, is_sharded, parameters
 from lrpilot.integrations.ranks import Ranks
@@ -42,7 +43,7 @@ class Reporter:
         self.wiring = Wiring(self.driver.warn)
         self.updates = Updates(optimizer, group, self.driver)
         weakref.finalize(self, self.updates.hook.remove)
-        weakref.finalize(self, self.wiring.note_end)
+        self._check_end = weakref.finalize(self, _check_end, self.driver, self.wiring, self.updates)
         self.tracked = len(every)  # How many of the parameters to report.
         self._optimizer = optimizer
         self._signals: dict[str, Any] = {}
@@ -61,6 +62,9 @@ class Reporter:
             else:
                 self._signals[name] = value
 
+    def hold_default(self, name: str, value: float) -> None:
+        self._signals.setdefault(name, value)
+
     def step(self) -> bool:
         """Step the run if the optimizer has made an update since the last time."""
         done = True  # Signals that were refused must not be sent again.
@@ -73,19 +77,19 @@ class Reporter:
             self.updates.forget()
         return done
 
-    def held_eval_loss(self) -> float | None:
+    def held_numbers(self) -> dict[str, float]:
         """A checkpoint often follows an evaluation, whose loss must still reach the run."""
-        held = self._signals.get("eval_loss")
-        return None if held is None else scalar(held, "eval_loss")
+        held = {"loss": _mean(self._losses), **self._signals}
+        return {name: scalar(held[name], name) for name in REPORTED if held.get(name) is not None}
 
-    def restore(self, unreported_rate: float | None, eval_loss: float | None) -> None:
+    def restore(self, unreported_rate: float | None, held: dict[str, float]) -> None:
         self.updates.forget()
         self.updates.rate = unreported_rate
         self._drop_signals()
-        self.hold(eval_loss=eval_loss)
+        self.hold(**held)
 
     def close(self) -> None:
-        self.wiring.note_end()
+        self._check_end()
         self.driver.close()
 
     def _drop_signals(self) -> None:
@@ -117,6 +121,10 @@ class Reporter:
             run.forget_params()
             run.step(params=(every := parameters(self._optimizer)), **signals)
             self.tracked = len(every)
+
+
+def _check_end(driver: Driver, wiring: Wiring, updates: Updates) -> None:
+    wiring.note_end(updates.count, driver.run.horizon if driver.run else None)
 
 
 def _mean(losses: deque[Any]) -> Any:

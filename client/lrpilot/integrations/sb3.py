@@ -1,6 +1,7 @@
 """A Stable-Baselines3 callback: `model.learn(steps, callback=PilotCallback())`."""
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any
 
 import msgspec
@@ -91,7 +92,7 @@ class PilotCallback(BaseCallback):
         self._latest.driver.close()
 
 
-class _Learning:
+class _Learning(ABC):
     """One call of `learn`. A step reports the last measured update, and sets the coming rate."""
 
     def __init__(self, model: Any, arguments: StartArguments) -> None:
@@ -122,8 +123,9 @@ class _Learning:
         assert self.driver.run
         return self.driver.run
 
+    @abstractmethod
     def before_update(self) -> None:
-        raise NotImplementedError
+        """Step the run if that is due, and make a gauge for the coming update."""
 
     def read_gauge(self) -> None:
         if self._gauge:
@@ -133,9 +135,9 @@ class _Learning:
             if applied != self.run.rate and not self.driver.arguments.advising:
                 self.driver.warn("overwritten", OVERWRITTEN)
 
+    @abstractmethod
     def _plan(self, resumed: _Saved | None) -> tuple[Learner | None, int]:
         """Take up what was saved, and return the learner and how far off the horizon is."""
-        raise NotImplementedError
 
     def _step(self) -> None:
         self.run.step(

@@ -37,7 +37,7 @@ class _Saved(msgspec.Struct):
     base_lrs: list[float]
     lrs: list[float]
     unreported_rate: float | None
-    unreported_eval_loss: float | None = None
+    held: dict[str, float] = {}
 
 
 class PilotLR(LRScheduler):
@@ -150,7 +150,7 @@ class PilotLR(LRScheduler):
             [float(lr) for lr in self.base_lrs],
             self._lrs,
             self._reporter.updates.rate,
-            self._reporter.held_eval_loss(),
+            self._reporter.held_numbers(),
         )
         state: dict[str, Any] = msgspec.to_builtins(saved)
         return state
@@ -171,7 +171,7 @@ class PilotLR(LRScheduler):
         self._groups, self._reporter.tracked = saved.groups, saved.tracked
         self.driver.status = Status(saved.groups.rate, saved.reason)
         self.last_epoch, self.base_lrs = saved.last_epoch, list(saved.base_lrs)
-        self._reporter.restore(saved.unreported_rate, saved.unreported_eval_loss)
+        self._reporter.restore(saved.unreported_rate, saved.held)
         if not self._arguments.advising:
             set_group_rates(self.optimizer, saved.lrs)
         low, high = (self._arguments.get(bound) for bound in ("min_rate", "max_rate"))

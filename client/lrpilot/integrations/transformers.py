@@ -1,6 +1,7 @@
 """A callback for Hugging Face's `Trainer` and TRL's trainers: `callbacks=[PilotCallback()]`."""
 
 import inspect
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ FORMAT_VERSION = 1
 TRL_LEARNERS: dict[str, Learner] = {"SFTConfig": "supervised", "GRPOConfig": "on-policy"}
 # `auto` tests that a KL is an update's own. Ours is, and is often too small to pass that test.
 KL_TEST = "testing that KL answers to the rate"
+NO_KL = 1e-30
 
 
 class _Saved(msgspec.Struct):
@@ -33,7 +35,7 @@ class _Saved(msgspec.Struct):
     rate: float
     scheduled: list[float]
     unreported_rate: float | None
-    eval_loss: float | None
+    held: dict[str, float]
 
 
 class PilotCallback(TrainerCallback):
@@ -129,7 +131,7 @@ class _Training:
             forced=self._ceiling(),
         )
         if saved:
-            self.reporter.restore(saved.unreported_rate, saved.eval_loss)
+            self.reporter.restore(saved.unreported_rate, saved.held)
             if saved.unreported_rate is not None:  # It was saved at the end of a shorter training.
                 self.reporter.step()
         self.gauge = TokenKL(parts["model"]) if (given.learner or learner) == "on-policy" else None
@@ -148,7 +150,11 @@ class _Training:
     def after_update(self) -> None:
         self.applied_rate = group_rates(self._optimizer)[self._group]
         if self.gauge:
-            self.reporter.hold(kl=self.gauge.after_update())
+            kl = self.gauge.after_update()
+            # With equal rewards an update changes nothing, and `auto` takes zeros for a fault.
+            kl = kl.clamp(min=NO_KL) if self._scales and kl is not None else kl
+            self.reporter.hold(kl=kl)
+            self.reporter.hold_default("episode_return", math.nan)  # Between logging steps.
         if self._given.advising:
             return
         written = self._written[self._group]
@@ -217,7 +223,7 @@ class _Training:
             self._rate,
             self._scheduled,
             self.reporter.updates.rate,
-            self.reporter.held_eval_loss(),
+            self.reporter.held_numbers(),
         )
 
     def _saved(self) -> _Saved | None:

@@ -30,7 +30,6 @@ class Wiring:
         self._warn = warn
         self._idle_calls = self._overwrites = self._steps = self._updates = 0
         self._applied = 0.0, 0.0  # By the last two updates.
-        self._horizon = 0
 
     def note_idle_call(self, accumulating: bool) -> None:
         self._idle_calls += 1
@@ -39,9 +38,9 @@ class Wiring:
 
     def note_step(self, updates: int, horizon: int | None, *, supervised: bool) -> None:
         """After `updates` updates. Several are right for RL, where a step is a rollout."""
-        self._idle_calls, self._horizon = 0, horizon or 0
+        self._idle_calls = 0
         self._steps, self._updates = self._steps + 1, self._updates + updates
-        whole_epochs = 1 < updates < self._horizon and self._horizon % updates == 0
+        whole_epochs = horizon and 1 < updates < horizon and horizon % updates == 0
         if supervised and whole_epochs and self._steps == 1:
             self._warn("too few steps", TOO_FEW_STEPS)
 
@@ -63,9 +62,8 @@ class Wiring:
         if self._overwrites >= OVERWRITES:
             self._warn("overwritten", OVERWRITTEN)
 
-    def note_end(self) -> None:
+    def note_end(self, unreported_updates: int, horizon: int | None) -> None:
         """Only now is it certain for any learner that the horizon counted updates."""
-        if 2 * self._steps <= self._horizon and math.isclose(
-            self._updates, self._horizon, rel_tol=0.02
-        ):
+        updates = self._updates + unreported_updates
+        if horizon and 2 * self._steps + 1 < horizon and abs(updates - horizon) <= horizon // 50:
             self._warn("too few steps", TOO_FEW_STEPS)

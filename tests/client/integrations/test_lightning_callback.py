@@ -210,13 +210,24 @@ def test_miswiring_gets_one_warning(arguments, schedule, cause, trainer, caplog)
     assert cause in warning
 
 
-def test_a_kl_that_training_step_returns_steers_the_run(trainer):
+@pytest.mark.parametrize(
+    ("arguments", "kl", "factor"),
+    [
+        ({"controller": "kl"}, torch.ones(()), 1.5),
+        ({}, torch.ones(()), 1),
+        ({"learner": "on-policy"}, torch.ones(8), 1),
+    ],
+    ids=["steered", "undeclared", "not one number"],
+)
+def test_a_kl_that_training_step_returns_steers_only_a_run_that_wants_it(
+    arguments, kl, factor, trainer
+):
     class Policy(Regression):
         def training_step(self, batch, _):
-            return {"loss": self.loss(batch), "kl": torch.tensor(1.0)}
+            return {"loss": self.loss(batch), "kl": kl}
 
-    trainer(PilotCallback(controller="kl"), max_steps=3).fit(module := Policy(), loader())
-    assert module.rates == pytest.approx([RATE, RATE / 1.5, RATE / 1.5**2])
+    trainer(PilotCallback(horizon=100, **arguments), max_steps=3).fit(module := Policy(), loader())
+    assert module.rates == pytest.approx([RATE, RATE / factor, RATE / factor**2])
 
 
 def test_a_used_callback_pickles_without_its_token(trainer, address):

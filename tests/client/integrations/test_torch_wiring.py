@@ -78,6 +78,19 @@ def test_a_horizon_in_updates_stepped_once_an_epoch_is_named(
     assert caplog.text.count("after every update") == len(caplog.records) == late
 
 
+@pytest.mark.parametrize(
+    ("horizon", "updates", "warnings"), [(100, 100, 1), (100, 0, 0), (None, 0, 0)]
+)
+def test_a_scheduler_that_is_never_stepped_says_so_if_there_was_training(
+    horizon, updates, warnings, caplog
+):
+    scheduler = PilotLR(optimizer := optimizer_of(), horizon=horizon)
+    for _ in range(updates):
+        optimizer.step()
+    scheduler.close()
+    assert len(caplog.records) == warnings
+
+
 def test_a_scheduler_on_another_optimizer_is_named_within_100_steps(caplog):
     trains = optimizer_of()
     scheduler = PilotLR(torch.optim.SGD(trains.param_groups[0]["params"], 0.1))
