@@ -33,6 +33,11 @@ def ppo(
     return Study(cases, sweep, rules("auto", 3e-5, 3e-4, 1e-2) + rules("kl", 3e-4), **seeds)
 
 
+def long_ppo(cases: Sequence[Case], seeds: int) -> Study:
+    """Few rules, as a run is dear: the sweep has the two that win at 1,000 rollouts."""
+    return Study(cases, rules("linear", 1e-3, 3e-3), rules("auto", 3e-4), 1, seeds)
+
+
 def off_policy(algorithm: str) -> dict[str, Study]:
     default, _, batch = LEARNERS[algorithm].usual
     held, auto = rules("constant", default), rules("auto", default)
@@ -41,7 +46,7 @@ def off_policy(algorithm: str) -> dict[str, Study]:
     return {
         algorithm: Study(cases(algorithm, 10_000, batch), sweep, contenders, 2, 3),
         f"{algorithm}-wide": Study(cases(algorithm, 10_000, batch, 256), held, auto, 0, 2),
-        f"{algorithm}-long": Study(cases(algorithm, 200_000, batch), held, auto, 0, 2),
+        f"{algorithm}-long": Study(cases(algorithm, 200_000, batch), held, auto, 0, 1),
     }
 
 
@@ -50,10 +55,8 @@ STUDIES = {
     "ppo-1000": ppo(
         cases("ppo", 1000, 512), (1e-3, 3e-3, 1e-2), (1e-3, 3e-3), sweep_seeds=2, seeds=3
     ),
-    "ppo-4000": ppo(cases("ppo", 4000, 512), (1e-3, 3e-3, 1e-2), (1e-3,), sweep_seeds=1, seeds=2),
-    "ppo-16000": Study(
-        cases("ppo", 16_000, 512)[-1:], rules("linear", 1e-3, 3e-3), rules("auto", 3e-4), 1, 2
-    ),
+    "ppo-4000": long_ppo(cases("ppo", 4000, 512), seeds=2),
+    "ppo-16000": long_ppo(cases("ppo", 16_000, 512)[-1:], seeds=1),
     "a2c": Study(
         cases("a2c", 8000, 40),
         rules("linear", 1e-3, 3e-3, 1e-2) + rules("constant", 1e-3),
