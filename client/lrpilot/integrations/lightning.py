@@ -205,7 +205,7 @@ class PilotCallback(Callback):
 
 def _signals(outputs: Any, trainer: Trainer, names: tuple[str, ...]) -> dict[str, Any]:
     returned = outputs if isinstance(outputs, Mapping) else {"loss": outputs}
-    signals = {
+    signals: dict[str, Any] = {
         name: value
         for name in names
         if isinstance(value := returned.get(name), NUMBER) or is_number_tensor(value)

@@ -3,20 +3,18 @@
 import inspect
 import math
 from collections import OrderedDict
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from transformers.trainer_callback import CallbackHandler, TrainerCallback
 
 from lrpilot.core.errors import LrpilotError
 from lrpilot.core.signals import Learner
 from lrpilot.integrations.driver import StartArguments
-from lrpilot.integrations.optimizer import group_rates, leading_group, set_group_rates
 from lrpilot.integrations.reporter import Reporter
 from lrpilot.integrations.saved import LiveState, parse
 from lrpilot.integrations.token_kl import TokenKL
+from lrpilot.integrations.trainer_schedule import Mode, TrainerSchedule
 from lrpilot.run import Run
 
 STATE_ATTRIBUTE = "lrpilot_state"  # On the scheduler, whose attributes every checkpoint keeps.
@@ -100,76 +98,48 @@ class PilotCallback(TrainerCallback):
 
 
 class _Training:
-    """One call of `train`. The trainer's scheduler goes on stepping, and its rates are replaced."""
+    """One call of `train`."""
 
     def __init__(self, given: StartArguments, args: Any, state: Any, parts: dict[str, Any]) -> None:
-        self._optimizer, self._state, self._given = parts["optimizer"], state, given
-        # Accelerate and DeepSpeed wrap it.
-        self._scheduler = getattr(parts["lr_scheduler"], "scheduler", parts["lr_scheduler"])
-        self._peaks = group_rates(self._optimizer, "initial_lr")
-        self._group = leading_group(self._peaks)
+        learner = given.learner or _learner_of(args)
+        self._given, self._state, self._mode = given, state, _mode_of(given, learner)
+        mode = Mode.ADVISE if given.advising else self._mode
+        self._schedule = schedule = TrainerSchedule(parts["optimizer"], parts["lr_scheduler"], mode)
+        self._warmup = schedule.warmup_steps(args, state.max_steps) if mode is Mode.REPLACE else 0
+        self._began_at = state.global_step
+        self._rate = float(given.get("rate") or schedule.peak)  # The run's, but for its KL test.
         self._eval_key: str | None = None
-        learner = _learner_of(args)
-        self._capped = (given.learner or learner) != "supervised" and not (
-            given.options.keys() & {"kl_target", "target"}  # The second is the kl controller's.
-        )
-        # Under its cap, `auto` has no decay of its own and only scales the trainer's schedule.
-        self._scales = self._capped and given.controller == "auto"
-        self._warmup = 0 if self._capped else _warmup_steps(self._scheduler, args, state.max_steps)
-        saved = self._saved()
-        self._began_at = saved.began_at if saved else state.global_step
-        self._scheduled = saved.scheduled if saved else group_rates(self._optimizer)
-        self._start_rate = float(given.get("rate") or self._peaks[self._group])
-
-        self.reporter = Reporter(self._optimizer, self._group, given, distributed=True)
-        self.reporter.driver.start(
-            rate=self._start_rate,
-            horizon=None if self._scales else max(state.max_steps - self._began_at, 1),
-            learner=learner,
-            options={"warmup": max(self._warmup - self._began_at, 0) or None},
-            resume=saved and saved.run,
-            forced=self._ceiling(),
-        )
-        if saved:
-            self.reporter.restore(saved.unreported_rate, saved.held)
-            if saved.unreported_rate is not None:  # It was saved at the end of a shorter training.
-                self.reporter.step()
-        self.gauge = TokenKL(parts["model"]) if (given.learner or learner) == "on-policy" else None
-        self._rate = saved.rate if saved else self._start_rate  # The run's, but for its KL test.
-        self._written = self._scheduled
         self.applied_rate = 0.0  # Of the latest update.
-        self._write()
-        setattr(self._scheduler, STATE_ATTRIBUTE, LiveState(self._save, OrderedDict))
-        if not (self._capped or given.advising or isinstance(self._scheduler, LambdaLR)):
+        self.reporter = Reporter(parts["optimizer"], schedule.group, given, distributed=True)
+        self._start(_learner_of(args), self._saved())
+        self.gauge = TokenKL(parts["model"]) if learner == "on-policy" else None
+        self._apply()
+        setattr(schedule.scheduler, STATE_ATTRIBUTE, LiveState(self._save, OrderedDict))
+        if mode is Mode.REPLACE and not schedule.readable:
             self.reporter.driver.warn(
-                "scheduler",
-                f"this run replaces the rates of {type(self._scheduler).__name__}, and keeps only"
-                " the warm-up in warmup_steps. Leave the scheduler out",
+                "overwritten",
+                f"this run replaces the rates of {type(schedule.scheduler).__name__}, and keeps"
+                " only the warm-up in warmup_steps. Leave the scheduler out",
             )
 
     def after_update(self) -> None:
-        self.applied_rate = group_rates(self._optimizer)[self._group]
+        self.applied_rate, written = self._schedule.current, self._schedule.written
         if self.gauge:
             kl = self.gauge.after_update()
-            # With equal rewards an update changes nothing, and `auto` takes zeros for a fault.
-            kl = kl.clamp(min=NO_KL) if self._scales and kl is not None else kl
+            if kl is not None and self._mode is Mode.SCALE:
+                kl = kl.clamp(min=NO_KL)  # Equal rewards give zeros, which look like miswiring.
             self.reporter.hold(kl=kl)
             self.reporter.hold_default("episode_return", math.nan)  # Between logging steps.
-        if self._given.advising:
-            return
-        written = self._written[self._group]
-        self.reporter.wiring.note_rates(self.applied_rate, written, written)
-        # Most other schedulers work out the next rate from the one that they set last.
-        if self._capped and not isinstance(self._scheduler, LambdaLR | ReduceLROnPlateau):
-            self._set(self._scheduled)
+        if not self._given.advising:
+            self.reporter.wiring.note_rates(self.applied_rate, written, written)
+        self._schedule.before_scheduler_step()
 
     def next_rate(self) -> None:
-        if (rates := group_rates(self._optimizer)) != self._written:  # The scheduler has stepped.
-            self._scheduled = rates
+        self._schedule.after_scheduler_step()
         # The last update waits for the loss and the evaluation that follow it.
         if self._state.global_step < self._state.max_steps:
             self.reporter.step()
-        self._write()
+        self._apply()
 
     def note_evaluation(self, metrics: dict[str, float]) -> None:
         """Of several evaluation sets, the first is followed."""
@@ -182,36 +152,34 @@ class _Training:
         if self.gauge:
             self.gauge.close()
 
-    def _ceiling(self) -> dict[str, float]:
-        if not self._capped or self._given.advising:
-            return {}
-        return {"max_rate": min(self._start_rate, self._given.get("max_rate") or self._start_rate)}
+    def _start(self, learner: Learner | None, saved: _Saved | None) -> None:
+        forced = {}
+        if self._mode is not Mode.REPLACE and not self._given.advising:
+            forced["max_rate"] = min(self._rate, self._given.get("max_rate") or math.inf)
+        began_at = self._began_at = saved.began_at if saved else self._began_at
+        self.reporter.driver.start(
+            rate=self._rate,
+            # A cooldown would come on top of the decay of the schedule that it scales.
+            horizon=None if self._mode is Mode.SCALE else max(self._state.max_steps - began_at, 1),
+            learner=learner,
+            options={"warmup": max(self._warmup - began_at, 0) or None},
+            resume=saved and saved.run,
+            forced=forced,
+        )
+        if saved:
+            self._rate, self._schedule.scheduled = saved.rate, saved.scheduled
+            self.reporter.restore(saved.unreported_rate, saved.held)
+            if saved.unreported_rate is not None:  # It was saved at the end of a shorter training.
+                self.reporter.step()
 
-    def _write(self) -> None:
-        if self._given.advising:
-            return
-        self._set(self._wanted())
-        if hasattr(self._scheduler, "_last_lr"):  # The trainer logs this.
-            self._scheduler._last_lr = list(self._written)
-
-    def _set(self, rates: list[float]) -> None:
-        set_group_rates(self._optimizer, rates)
-        self._written = group_rates(self._optimizer)
-
-    def _wanted(self) -> list[float]:
-        status, peak = self.reporter.driver.status, self._peaks[self._group]
+    def _apply(self) -> None:
+        status, update = self.reporter.driver.status, self._state.global_step + 1
         if not (self.gauge and status.reason == KL_TEST):
             self._rate = status.rate
-        rates = [self._rate * (each / peak) for each in self._peaks]
-        if status.pinned:
-            return rates
-        if self._scales:
-            return [lr * min(self._rate / peak, 1.0) for lr in self._scheduled]
-        if self._capped:
-            return list(map(min, rates, self._scheduled))
-        if self._given.controller != "auto" and self._state.global_step + 1 < self._warmup:
-            return [lr * (self._state.global_step + 1) / self._warmup for lr in rates]
-        return rates
+        # Only `auto` has a warm-up of its own.
+        ramps = update < self._warmup and self._given.controller != "auto" and not status.pinned
+        rate = self._rate * update / self._warmup if ramps else self._rate
+        self._schedule.apply(rate, pinned=status.pinned)
 
     def _save(self) -> _Saved:
         run = self.reporter.driver.run
@@ -221,14 +189,14 @@ class _Training:
             self._state.global_step,
             self._began_at,
             self._rate,
-            self._scheduled,
+            self._schedule.scheduled,
             self.reporter.updates.rate,
             self.reporter.held_numbers(),
         )
 
     def _saved(self) -> _Saved | None:
         """The state of the checkpoint that training resumes from, if it has one."""
-        loaded = getattr(self._scheduler, STATE_ATTRIBUTE, None)
+        loaded = getattr(self._schedule.scheduler, STATE_ATTRIBUTE, None)
         if not isinstance(loaded, dict):
             return None
         saved = parse(loaded, _Saved, FORMAT_VERSION, "PilotCallback")
@@ -242,12 +210,11 @@ def _learner_of(args: Any) -> Learner | None:
     return "supervised" if kind is None else TRL_LEARNERS.get(kind.__name__)
 
 
-def _warmup_steps(scheduler: Any, args: Any, max_steps: int) -> int:
-    """Read from the schedule if it can be, since one that the user made ignores `args`."""
-    if not isinstance(scheduler, LambdaLR):
-        return int(args.get_warmup_steps(max_steps))
-    share: Callable[[int], float] = scheduler.lr_lambdas[0]
-    return next((step for step in range(max_steps) if share(step + 1) <= share(step)), max_steps)
+def _mode_of(given: StartArguments, learner: str | None) -> Mode:
+    has_target = given.options.keys() & {"kl_target", "target"}  # The second is `kl`'s.
+    if learner == "supervised" or has_target:
+        return Mode.REPLACE
+    return Mode.SCALE if given.controller == "auto" else Mode.CAP
 
 
 def _move_to_front(callback: TrainerCallback) -> None:

@@ -208,6 +208,13 @@ def test_a_kl_target_lets_grpo_rise_from_a_low_start(tmp_path):
     assert max(watcher.rates) > 100e-6
 
 
+def test_another_controller_is_capped_by_grpos_schedule(tmp_path):
+    trainer = language.grpo(
+        tmp_path, [PilotCallback(controller="kl")], learning_rate=RATE, max_steps=4
+    )
+    assert train(trainer).rates == pytest.approx([RATE * left / 4 for left in (4, 3, 2, 1)])
+
+
 def test_a_pin_sets_grpos_rate(tmp_path, address, admin):
     class Operator(transformers.TrainerCallback):
         def on_train_begin(self, *_, **__):
