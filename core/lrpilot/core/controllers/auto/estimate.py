@@ -2,11 +2,11 @@
 
 With g the gradient, x the parameters, x₀ the first ones, η the applied rate and ⟦·⟧ a running mean,
 
-    d̂ = 0.35 · ⟦⟨g, x₀ − x⟩⟧ / (‖⟦g⟧‖ · ⟦‖Δx‖ / η⟧)
+    d̂ = 0.25 · ⟦⟨g, x₀ − x⟩⟧ / ⟨|⟦g⟧|, ⟦|Δx| / η⟧⟩
 
-The first factors are how far x has come in the direction that the gradient still points, as in
-Prodigy (Mishchenko and Defazio, 2023). The last is a step's length for each unit of rate, which
-makes d̂ a rate for any optimizer. Once the rate's own noise holds the loss up, d̂ turns negative.
+That is the way that x has come where the gradient still points, as in Prodigy (Mishchenko and
+Defazio, 2023), over a step's length for each unit of rate, which makes it a rate for any optimizer.
+Each value is weighed apart, as layers' gradients differ vastly. Noise makes d̂ negative.
 
 A gradient's own update must not count as agreeing with it, or the rate would run away. So x is
 whichever gives less, the reported parameters or the ones before: either order of calls is safe.
@@ -19,50 +19,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
-SCALE = 0.35
+SCALE = 0.25
 MEMORY = 0.99
 
 
 class Estimate(msgspec.Struct):
-    """The means are kept as decaying sums. Vectors are little-endian float64."""
+    """The means are kept as decaying sums."""
 
-    first: bytes
-    last: bytes
-    gradients: bytes
+    rows: bytes  # x₀, the last x, ⟦g⟧ and ⟦|Δx| / η⟧, as little-endian float64.
     progress: tuple[float, float] = (0.0, 0.0)
-    strides: float = 0.0
-    count: float = 0.0
+    moves: float = 0.0
     rate: float = 0.0
 
     @staticmethod
+    @np.errstate(all="ignore")
     def starting_at(params: Vector) -> "Estimate":
-        return Estimate(_packed(params), _packed(params), _packed(np.zeros_like(params)))
+        return Estimate(np.array([params, params, 0 * params, 0 * params], "<f8").tobytes())
 
     @np.errstate(all="ignore")
     def after(self, params: Vector, gradient: Vector, applied_rate: float) -> "Estimate":
         """The next estimate. Its rate is NaN if the values are not finite."""
-        first, last, gradients = (
-            np.frombuffer(vector, "<f8") for vector in (self.first, self.last, self.gradients)
-        )
-        move, gradients = params - last, MEMORY * gradients + gradient
+        first, last, gradients, strides = np.frombuffer(self.rows, "<f8").reshape(-1, len(params))
+        move = params - last
         now = _dot(gradient, first - params)
         before = now + _dot(gradient, move)
         progress = (MEMORY * self.progress[0] + now, MEMORY * self.progress[1] + before)
-        stride = math.sqrt(_dot(move, move)) / applied_rate if applied_rate else 0.0
-        strides, count = MEMORY * self.strides + stride, MEMORY * self.count + bool(stride)
-        size = math.sqrt(_dot(gradients, gradients)) * strides
-        rate = SCALE * min(progress) * count / size if size else 0.0
-        if not math.isfinite(size + before):
-            rate = math.nan
-        return Estimate(
-            self.first, _packed(params), _packed(gradients), progress, strides, count, rate
-        )
+        gradients = MEMORY * gradients + gradient
+        strides = MEMORY * strides + abs(move) * (1 / applied_rate if applied_rate else 0)
+        moves, size = MEMORY * self.moves + bool(move.any()), _dot(abs(gradients), strides)
+        rate = SCALE * min(progress) * moves / size if size else 0.0
+        rows = np.array([first, params, gradients, strides], "<f8").tobytes()
+        return Estimate(rows, progress, moves, rate if math.isfinite(size + before) else math.nan)
 
 
 def _dot(a: Vector, b: Vector) -> float:
     """Not by BLAS, whose rounding depends on its threads."""
     return float(np.einsum("i,i", a, b))
-
-
-def _packed(vector: Vector) -> bytes:
-    return vector.astype("<f8", copy=False).tobytes()

@@ -14,7 +14,7 @@ from lrpilot.core.controllers.base import Proposal
 from lrpilot.core.signals import Observation
 
 GROWTH = 0.02  # In a step. Any faster, and a raise passes the edge of stability before it shows.
-SHORT_RUN_GROWTH = 15.0  # Over the horizon, so that a short run can climb a hundredfold too.
+SHORT_RUN_GROWTH = 50.0  # Over the horizon, so that the climb takes little of a short run.
 SINKING = 0.003
 BRAKE, RELEASE = 10.0, 3.0
 
