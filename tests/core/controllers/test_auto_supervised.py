@@ -39,6 +39,20 @@ def test_from_any_start_and_in_either_order_it_ends_near_the_best_decay(start, o
     assert fit(start, order=order)[0] < 2.5 * best
 
 
+@pytest.mark.parametrize("momentum", [0.0, 0.9])
+def test_flat_directions_do_not_draw_it_over_the_edge_of_stability_for_good(momentum):
+    """With no noise they ask for more without end, while the stiffest diverges past 2 or 3.8."""
+    run = lrpilot.start(rate=0.05, learner="supervised", horizon=UPDATES)
+    theta, velocity, reasons = np.zeros(SIZE), 0.0, set()
+    for _ in range(UPDATES):
+        gradient = (SCALES**4) * (theta - SCALES**-2)
+        velocity = momentum * velocity + gradient
+        theta = theta - run.step(params=theta, gradient=gradient) * velocity
+        reasons.add(run.reason)
+    assert "unstable: lowering" in reasons
+    assert np.sum((theta * SCALES**2 - 1) ** 2) < SIZE / 2
+
+
 def test_a_sum_in_place_of_a_mean_only_scales_the_rates():
     (_, mean), (_, summed) = fit(0.005), fit(0.005 / 8, scale=8.0)
     assert summed * 8 == pytest.approx(mean)

@@ -6,7 +6,8 @@ With g the gradient, x the parameters, x₀ the first ones, η the applied rate 
 
 That is the way that x has come where the gradient still points, as in Prodigy (Mishchenko and
 Defazio, 2023), over a step's length for each unit of rate, which makes it a rate for any optimizer.
-Each value is weighed apart, as layers' gradients differ vastly. Noise makes d̂ negative.
+Each value is weighed apart, as layers' gradients differ vastly.
+d̂ is at least 0, but −1 once the numerator is five times as far under 0 as it has ever been over.
 
 A gradient's own update must not count as agreeing with it, or the rate would run away. So x is
 whichever gives less, the reported parameters or the ones before: either order of calls is safe.
@@ -19,8 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
-SCALE = 0.25
-MEMORY = 0.99
+SCALE, MEMORY, UNSTABLE = 0.25, 0.99, 5.0
 
 
 class Estimate(msgspec.Struct):
@@ -28,6 +28,7 @@ class Estimate(msgspec.Struct):
 
     rows: bytes  # x₀, the last x, ⟦g⟧ and ⟦|Δx| / η⟧, as little-endian float64.
     progress: tuple[float, float] = (0.0, 0.0)
+    peak: float = 0.0
     moves: float = 0.0
     rate: float = 0.0
 
@@ -47,9 +48,12 @@ class Estimate(msgspec.Struct):
         gradients = MEMORY * gradients + gradient
         strides = MEMORY * strides + abs(move) * (1 / applied_rate if applied_rate else 0)
         moves, size = MEMORY * self.moves + bool(move.any()), _dot(abs(gradients), strides)
-        rate = SCALE * min(progress) * moves / size if size else 0.0
+        rate = SCALE * max(min(progress), 0) * moves / size if size else 0.0
+        if min(progress) < -UNSTABLE * self.peak < 0:
+            rate, progress = -1.0, (0.0, 0.0)
         rows = np.array([first, params, gradients, strides], "<f8").tobytes()
-        return Estimate(rows, progress, moves, rate if math.isfinite(size + before) else math.nan)
+        rate = rate if math.isfinite(size + before) else math.nan
+        return Estimate(rows, progress, max(self.peak, min(progress)), moves, rate)
 
 
 def _dot(a: Vector, b: Vector) -> float:

@@ -2,9 +2,10 @@
 
     d ← max(d, min(d̂, 1.02·d))        η = b·d·(1 − t/T)
 
-The client works out d̂ from gradients: see `estimate.py`. With no horizon T, d instead sinks
-toward the start rate whenever d̂ does not hold it up. The brake b is 1 unless the held-out loss
-rises after a raise. A rise that a new low has followed was noise, so later ones must be larger.
+The client works out d̂ from gradients: see `estimate.py`. A negative d̂ shows instability, and
+halves d. With no horizon T, d sinks whenever d̂ does not hold it up. Neither takes it under the
+start rate. The brake b is 1 unless the held-out loss rises after a raise. A rise that a new low
+has followed was noise, so later ones must be larger.
 """
 
 import math
@@ -41,6 +42,9 @@ class Supervised(Rule):
         if estimate is None:
             return Proposal(level * self.brake, "waiting for the gradient")
         self.steered = True
+        if estimate < 0 and level > plan.start:
+            self.level = max(level / 2, plan.start)
+            return Proposal(self.level * self.brake, "unstable: lowering", diverging=True)
         if not plan.horizon:
             self.level = max(level * (1 - SINKING), plan.start)
         if self.brake < 1:
