@@ -88,7 +88,7 @@ def test_a_controllers_warning_is_logged_once(anywhere, on_outage, caplog):
     with lrpilot.start(rate=0.1, address=anywhere, on_outage=on_outage) as run:
         for _ in range(50):
             run.step()
-    assert caplog.text.count("was not told what is being trained") == 1
+    assert ["learner=" in record.getMessage() for record in caplog.records].count(True) == 1
 
 
 EXITING = """

@@ -200,7 +200,7 @@ def test_another_thread_can_save_and_close_while_a_step_waits(serve, caplog):
 
 def test_a_long_outage_does_not_grow_the_client_and_its_last_steps_are_stored(serve, caplog):
     server, vector = serve(), [1.0] * 300  # A step weighs 5 kB.
-    with lrpilot.start(**settings("explore"), **at(server)) as run:
+    with lrpilot.start(**settings("explore", horizon=None), **at(server)) as run:
 
         def train(steps):
             return [
