@@ -41,16 +41,16 @@ def test_from_any_start_and_in_either_order_it_ends_near_the_best_decay(start, o
 
 @pytest.mark.parametrize("momentum", [0.0, 0.9])
 def test_flat_directions_do_not_draw_it_over_the_edge_of_stability_for_good(momentum):
-    """With no noise they ask for more without end, while the stiffest diverges past 2 or 3.8."""
-    run = lrpilot.start(rate=0.05, learner="supervised", horizon=UPDATES)
+    """With little noise they ask for more without end, while the stiffest diverges."""
+    run = lrpilot.start(rate=0.05 * (1 - momentum), learner="supervised", horizon=UPDATES)
     theta, velocity, reasons = np.zeros(SIZE), 0.0, set()
-    for _ in range(UPDATES):
-        gradient = (SCALES**4) * (theta - SCALES**-2)
+    for x in np.random.default_rng(0).normal(size=(UPDATES, 64, SIZE)) * SCALES:
+        gradient = x @ (theta - 1 / SCALES) @ x / 64
         velocity = momentum * velocity + gradient
         theta = theta - run.step(params=theta, gradient=gradient) * velocity
         reasons.add(run.reason)
     assert "unstable: lowering" in reasons
-    assert np.sum((theta * SCALES**2 - 1) ** 2) < SIZE / 2
+    assert np.sum((theta * SCALES - 1) ** 2) < 0.1
 
 
 def test_a_sum_in_place_of_a_mean_only_scales_the_rates():

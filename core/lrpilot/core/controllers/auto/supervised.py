@@ -17,7 +17,7 @@ from lrpilot.core.signals import Observation
 GROWTH = 0.02  # In a step. Any faster, and a raise passes the edge of stability before it shows.
 SHORT_RUN_GROWTH = 50.0  # Over the horizon, so that the climb takes little of a short run.
 SINKING = 0.003
-BRAKE, RELEASE = 10.0, 3.0
+BRAKE = 10.0
 
 
 class Supervised(Rule):
@@ -61,7 +61,7 @@ class Supervised(Rule):
         if loss < self.lowest:
             self.lowest, self.noise, self.brake = loss, self.largest_rise, 1.0
         elif loss < self.latest:
-            self.brake = min(self.brake * RELEASE, 1)
+            self.brake = min(self.brake * math.sqrt(BRAKE), 1)
         elif rise > self.noise and self.level > start:
             self.brake = max(self.brake, start / self.level) / BRAKE
         self.latest, self.largest_rise = loss, max(self.largest_rise, rise)
