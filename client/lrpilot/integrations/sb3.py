@@ -81,7 +81,8 @@ class PilotCallback(BaseCallback):
         self._latest.read_gauge()  # Now, because an EvalCallback empties the logger in a rollout.
 
     def _on_step(self) -> bool:
-        self._latest.returns.add(self.locals["rewards"], self.locals["dones"], self.locals["infos"])
+        step = self.locals
+        self._latest.returns.add(step["rewards"], step["dones"], step["infos"])
         return True
 
     def _on_rollout_end(self) -> None:

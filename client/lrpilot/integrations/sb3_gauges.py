@@ -167,15 +167,16 @@ class Returns:
         self._monitored = False
 
     def add(self, rewards: Any, dones: Any, infos: Any) -> None:
-        self._totals += self._normalizer.get_original_reward() if self._normalizer else rewards
-        for env in np.flatnonzero(dones):
-            if episode := infos[env].get("episode"):
+        for info in infos:  # This runs at every timestep, where a call to NumPy would show.
+            if episode := info.get("episode"):
                 if not self._monitored:  # Any so far were parts of episodes, such as Atari's lives.
                     self._monitored, self._finished = True, []
                 self._finished.append(float(episode["r"]))
-            elif not self._monitored:
-                self._finished.append(self._totals[env])
-            self._totals[env] = 0
+        if not self._monitored:
+            self._totals += self._normalizer.get_original_reward() if self._normalizer else rewards
+            ended = np.flatnonzero(dones)
+            self._finished += self._totals[ended].tolist()
+            self._totals[ended] = 0
 
     def take_mean(self) -> float:
         finished, self._finished = self._finished, []
