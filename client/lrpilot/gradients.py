@@ -123,6 +123,6 @@ def _choose(shapes: Shapes, gradients: list[Any]) -> list[int]:
     trained = [i for i, g in enumerate(gradients) if g is not None and math.prod(shapes[i])]
     if len(trained) <= MAX_ARRAYS:
         return trained
-    odds = np.sqrt([math.prod(shapes[i]) for i in trained])
+    odds = np.array([math.sqrt(math.prod(shapes[i])) for i in trained])
     drawn = np.random.RandomState(0).choice(trained, MAX_ARRAYS, False, odds / odds.sum())
     return sorted(drawn.tolist())

@@ -17,6 +17,7 @@ from lrpilot.core.signals import Learner, Observation
 from lrpilot.v1.limits import MAX_STEP
 from lrpilot.v1.service_pb2 import Decision
 
+RULES: dict[str, type[Rule]]
 RULES = {"linear": Linear, "supervised": Supervised, "on-policy": OnPolicy, "off-policy": OffPolicy}
 ALIKE_STEPS = 10  # Parameters began alike if so few steps at the opening rate explain their spread.
 

@@ -60,7 +60,7 @@ def _parts(space: spaces.Space[Any], env_id: str) -> list[tuple[Any, Any, bool]]
     """The lowest and highest values of each part of a space, and whether it is discrete."""
     match space:
         case spaces.Discrete():
-            return [(space.start, space.start + space.n - 1, True)]
+            return [(space.start, int(space.start) + int(space.n) - 1, True)]
         case spaces.MultiDiscrete():
             return [(space.start, space.start + space.nvec - 1, True)]
         case spaces.MultiBinary():
