@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from transformers.trainer_callback import CallbackHandler, TrainerCallback
 
+from lrpilot.core.controllers.auto.on_policy import OnPolicy
 from lrpilot.core.errors import LrpilotError
 from lrpilot.core.signals import Learner
 from lrpilot.integrations.driver import StartArguments
@@ -108,6 +109,7 @@ class _Training:
         self._warmup = schedule.warmup_steps(args, state.max_steps) if mode is Mode.REPLACE else 0
         self._began_at = state.global_step
         self._rate = float(given.get("rate") or schedule.peak)  # The run's, but for its KL test.
+        self._ceiling = min(self._rate, given.get("max_rate") or math.inf)  # Unless it replaces.
         self._eval_key: str | None = None
         self.applied_rate = 0.0  # Of the latest update.
         self.reporter = Reporter(parts["optimizer"], schedule.group, given, distributed=True)
@@ -155,7 +157,7 @@ class _Training:
     def _start(self, learner: Learner | None, saved: _Saved | None) -> None:
         forced = {}
         if self._mode is not Mode.REPLACE and not self._given.advising:
-            forced["max_rate"] = min(self._rate, self._given.get("max_rate") or math.inf)
+            forced["max_rate"] = self._ceiling
         began_at = self._began_at = saved.began_at if saved else self._began_at
         self.reporter.driver.start(
             rate=self._rate,
@@ -176,10 +178,13 @@ class _Training:
         status, update = self.reporter.driver.status, self._state.global_step + 1
         if not (self.gauge and status.reason == KL_TEST):
             self._rate = status.rate
-        # Only `auto` has a warm-up of its own.
-        ramps = update < self._warmup and self._given.controller != "auto" and not status.pinned
-        rate = self._rate * update / self._warmup if ramps else self._rate
-        self._schedule.apply(rate, pinned=status.pinned)
+        rate = self._rate
+        if update < self._warmup and self._given.controller != "auto":  # It has one of its own.
+            rate *= update / self._warmup
+        elif self.gauge and self._mode is Mode.SCALE:
+            # The rule opens a high start at a lower rate, which is no cut for a KL spike.
+            rate = min(rate * (self._ceiling / OnPolicy.first_rate(self._ceiling)), self._ceiling)
+        self._schedule.apply(status.rate if status.pinned else rate, pinned=status.pinned)
 
     def _save(self) -> _Saved:
         run = self.reporter.driver.run

@@ -179,6 +179,11 @@ def test_the_kl_is_that_of_one_update_on_the_completions(tmp_path, address, obse
     assert expected > 1e-4
 
 
+def test_grpo_starts_on_its_own_schedule_however_high(tmp_path):
+    trainer = language.grpo(tmp_path, [PilotCallback()], learning_rate=0.01, max_steps=2)
+    assert train(trainer).rates == pytest.approx([0.01, 0.005])
+
+
 def test_grpo_whose_rewards_are_all_equal_is_no_fault(tmp_path, caplog):
     trainer = language.grpo(tmp_path, [PilotCallback()], learning_rate=RATE, max_steps=6)
     trainer.reward_funcs[0] = lambda completions, **_: [0.0] * len(completions)
