@@ -24,8 +24,9 @@ CASES = {
     "start-up": "service.start_up:start_up",
     "simulator": "simulator:rows",
     "integrations": "integrations:rows",
+    "grpo": "integrations:grpo_rows",
 }
-NEED_FRAMEWORKS = {"integrations"}  # PyTorch is a large download, so these run only by name.
+NEED_FRAMEWORKS = {"integrations", "grpo"}  # Large downloads, so these run only by name.
 
 
 @click.command(help=f"Measure some or all of these cases: {', '.join(CASES)}.")
