@@ -120,7 +120,7 @@ def _paths(layout: Layout, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ..
 
 def _choose(shapes: Shapes, gradients: list[Any]) -> list[int]:
     """Arrays that are being trained: if there are many, a draw that favours the large ones."""
-    trained = [i for i, g in enumerate(gradients) if g is not None and math.prod(shapes[i])]
+    trained = [i for i, g in enumerate(gradients) if g is not None and 0 not in shapes[i]]
     if len(trained) <= MAX_ARRAYS:
         return trained
     odds = np.array([math.sqrt(math.prod(shapes[i])) for i in trained])
