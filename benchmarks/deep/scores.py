@@ -60,7 +60,7 @@ def _train_all(
 
 def version_of(rule: Rule) -> str:
     """Kept results of `auto` go stale when it changes."""
-    return auto_version() if rule.controller == "auto" else ""
+    return auto_version("on_policy", "off_policy") if rule.controller == "auto" else ""
 
 
 def deep_rl(trial: Trial, version: str) -> Curves:

@@ -11,7 +11,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-from benchmarks.deep.sb3.q_step import QStepPilot
 from lrpilot.integrations.sb3 import PilotCallback
 from lrpilot.sim.deep.trials import Rule
 
@@ -61,6 +60,6 @@ def stable_baselines(setup: Setup, rule: Rule, seed: int, version: str) -> list[
         **setup.settings,
     )
     recorder = Recorder()
-    pilot = PilotCallback if setup.algorithm == "PPO" else QStepPilot
-    model.learn(setup.timesteps, [recorder, pilot()] if rule.controller == "auto" else recorder)
+    pilots = [PilotCallback()] if rule.controller == "auto" else []
+    model.learn(setup.timesteps, [recorder, *pilots])
     return [float(np.mean(returns)) for returns in recorder.returns]
