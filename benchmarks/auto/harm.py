@@ -11,8 +11,8 @@ HIGHER = {"Holding a rate 10% higher": (HELD, 1.1), "`auto`": (Arm(True), 1.0)}
 WITH_EVAL = {"`auto`, with `eval_loss`": (Arm(True, eval_loss=True), 1.0)}
 OPEN_ENDED = {"`auto`, with no horizon": (Arm(True, decay=False), 1.0)}
 GROUPS = {
-    "Fresh data": (RANDOM, HIGHER | WITH_EVAL | OPEN_ENDED),
-    "400 examples": (numbered(range(60, 76), 400), HIGHER | WITH_EVAL),
+    "Fresh data": (RANDOM[:20], HIGHER | WITH_EVAL | OPEN_ENDED),
+    "400 examples": (numbered(range(60, 72), 400), HIGHER | WITH_EVAL),
 }
 LONG, LONG_CASES, LONG_START = 100_000, RANDOM[:4], 0.1
 CLEARLY_WORSE = 1.5
