@@ -11,7 +11,7 @@ import lrpilot
 from benchmarks.auto.jobs import Jobs, auto_version, markdown
 from lrpilot.sim.intervals import mean_interval
 
-SEEDS = range(2000, 2040)
+SEEDS = range(2000, 2016)
 GAMMA, EPISODE_STEPS = 0.99, 200
 FINAL_SHARE = 0.1  # A run's score is the mean return of this last share of its episodes.
 Env = gymnasium.Env[Any, Any]
