@@ -38,8 +38,15 @@ PRESENCE_SILENT: Presence
 PRESENCE_CLOSED: Presence
 
 class RunSpec(_message.Message):
-    __slots__ = ("name", "controller", "options", "rate", "horizon", "min_rate", "max_rate", "average")
+    __slots__ = ("name", "controller", "options", "rate", "horizon", "min_rate", "max_rate", "average", "labels", "advise")
     class OptionsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -54,6 +61,8 @@ class RunSpec(_message.Message):
     MIN_RATE_FIELD_NUMBER: _ClassVar[int]
     MAX_RATE_FIELD_NUMBER: _ClassVar[int]
     AVERAGE_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    ADVISE_FIELD_NUMBER: _ClassVar[int]
     name: str
     controller: str
     options: _containers.ScalarMap[str, str]
@@ -62,7 +71,9 @@ class RunSpec(_message.Message):
     min_rate: float
     max_rate: float
     average: bool
-    def __init__(self, name: _Optional[str] = ..., controller: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ..., rate: _Optional[float] = ..., horizon: _Optional[int] = ..., min_rate: _Optional[float] = ..., max_rate: _Optional[float] = ..., average: bool = ...) -> None: ...
+    labels: _containers.ScalarMap[str, str]
+    advise: bool
+    def __init__(self, name: _Optional[str] = ..., controller: _Optional[str] = ..., options: _Optional[_Mapping[str, str]] = ..., rate: _Optional[float] = ..., horizon: _Optional[int] = ..., min_rate: _Optional[float] = ..., max_rate: _Optional[float] = ..., average: bool = ..., labels: _Optional[_Mapping[str, str]] = ..., advise: bool = ...) -> None: ...
 
 class Pin(_message.Message):
     __slots__ = ("rate", "time")
@@ -117,7 +128,7 @@ class Observation(_message.Message):
     def __init__(self, run_id: _Optional[str] = ..., step: _Optional[int] = ..., consecutive: bool = ..., pin: _Optional[_Union[Pin, _Mapping]] = ..., distance: _Optional[float] = ..., anchor: _Optional[int] = ..., moved: _Optional[float] = ..., start_spread: _Optional[float] = ..., rate_estimate: _Optional[float] = ..., episode_return: _Optional[float] = ..., loss: _Optional[float] = ..., eval_loss: _Optional[float] = ..., kl: _Optional[float] = ..., stopped_early: _Optional[float] = ..., q_step: _Optional[float] = ..., applied_rate: _Optional[float] = ..., horizon: _Optional[int] = ..., params: _Optional[_Iterable[float]] = ..., gradient: _Optional[_Iterable[float]] = ..., context: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Decision(_message.Message):
-    __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error", "warning", "pin")
+    __slots__ = ("step", "rate", "reason", "anchor", "settled_since", "diagnostic", "threshold", "phase", "pinned", "snapshot", "error", "warning", "pin", "advice", "advice_basis")
     STEP_FIELD_NUMBER: _ClassVar[int]
     RATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -131,6 +142,8 @@ class Decision(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     WARNING_FIELD_NUMBER: _ClassVar[int]
     PIN_FIELD_NUMBER: _ClassVar[int]
+    ADVICE_FIELD_NUMBER: _ClassVar[int]
+    ADVICE_BASIS_FIELD_NUMBER: _ClassVar[int]
     step: int
     rate: float
     reason: str
@@ -144,7 +157,9 @@ class Decision(_message.Message):
     error: Refusal
     warning: str
     pin: Pin
-    def __init__(self, step: _Optional[int] = ..., rate: _Optional[float] = ..., reason: _Optional[str] = ..., anchor: _Optional[int] = ..., settled_since: _Optional[int] = ..., diagnostic: _Optional[float] = ..., threshold: _Optional[float] = ..., phase: _Optional[_Union[Phase, str]] = ..., pinned: bool = ..., snapshot: _Optional[bytes] = ..., error: _Optional[_Union[Refusal, _Mapping]] = ..., warning: _Optional[str] = ..., pin: _Optional[_Union[Pin, _Mapping]] = ...) -> None: ...
+    advice: float
+    advice_basis: str
+    def __init__(self, step: _Optional[int] = ..., rate: _Optional[float] = ..., reason: _Optional[str] = ..., anchor: _Optional[int] = ..., settled_since: _Optional[int] = ..., diagnostic: _Optional[float] = ..., threshold: _Optional[float] = ..., phase: _Optional[_Union[Phase, str]] = ..., pinned: bool = ..., snapshot: _Optional[bytes] = ..., error: _Optional[_Union[Refusal, _Mapping]] = ..., warning: _Optional[str] = ..., pin: _Optional[_Union[Pin, _Mapping]] = ..., advice: _Optional[float] = ..., advice_basis: _Optional[str] = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("code", "message")
