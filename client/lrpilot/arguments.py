@@ -26,17 +26,13 @@ def make_spec(
     min_rate: float | None,
     max_rate: float | None,
     average: bool,
+    labels: Mapping[str, Any] | None,
 ) -> RunSpec:
-    if not isinstance(options, Mapping | None):
-        raise InvalidInputError(f"options must be a dict, not {type(options).__name__}")
     return RunSpec(
         name=_text(name or "", "name"),
         controller=_text(controller, "controller"),
-        options={
-            _text(key, "an option's name"): _text(_spelled(value), f"option {key!r}")
-            for key, value in (options or {}).items()
-            if value is not None
-        },
+        options=_as_text(options, "options"),
+        labels=_as_text(labels, "labels"),
         rate=scalar(rate, "rate"),
         horizon=horizon_steps(horizon),
         min_rate=None if min_rate is None else scalar(min_rate, "min_rate"),
@@ -59,11 +55,12 @@ def declare(spec: RunSpec, learner: Learner | None, *, may_be_linear: bool) -> N
 
 
 def amend(saved: RunSpec, asked: RunSpec) -> None:
-    """A resumed run takes the bounds and averaging asked for now, and a learner if it had none."""
+    """A resumed run adds the bounds, averaging and labels asked for now, and a missing learner."""
     for bound in ("min_rate", "max_rate"):
         if asked.HasField(bound):
             setattr(saved, bound, getattr(asked, bound))
     saved.average |= asked.average
+    saved.labels.update(asked.labels)
     was, now = saved.options.get("learner"), asked.options.get("learner")
     if was in UNDECLARED and now and now not in UNDECLARED:
         saved.options["learner"] = now
@@ -100,6 +97,16 @@ def _default_timeout() -> float:
         return float(os.environ.get("LRPILOT_TIMEOUT") or DEFAULT_TIMEOUT)
     except ValueError:
         raise InvalidInputError("LRPILOT_TIMEOUT must be a number of seconds") from None
+
+
+def _as_text(given: Mapping[str, Any] | None, what: str) -> dict[str, str]:
+    if not isinstance(given, Mapping | None):
+        raise InvalidInputError(f"{what} must be a dict, not {type(given).__name__}")
+    return {
+        _text(key, f"a name in {what}"): _text(_spelled(value), f"{key!r:.60} in {what}")
+        for key, value in (given or {}).items()
+        if value is not None
+    }
 
 
 def _spelled(value: Any) -> str:

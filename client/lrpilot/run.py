@@ -38,6 +38,7 @@ def start(
     min_rate: float | None = None,
     max_rate: float | None = None,
     average: bool = False,
+    labels: Mapping[str, Any] | None = None,
     resume: Mapping[str, Any] | None = None,
     address: str | Endpoint | None = None,
     on_outage: OnOutage = "continue",
@@ -46,7 +47,7 @@ def start(
     """Start a run. Train at `run.rate`, and report with `run.step`.
 
     Args:
-        name: A label. Every run has an id of its own.
+        name: Runs that share one are an experiment's seeds. Every run has an id of its own.
         rate: The start rate.
         learner: What is being trained, which picks the rule that `auto` steers by.
         controller: The rule that picks the rates, and `options` its settings.
@@ -54,6 +55,7 @@ def start(
         params: The first anchor. Without it, the first reported parameters are.
         min_rate: No rate is below this, nor above `max_rate`.
         average: Keep `Run.average`, at the cost of one copy of the parameters.
+        labels: Short names and values, such as a seed, to store with the run as text.
         resume: A `state_dict()` to go on from, as a new branch of that run.
         address: HOST:PORT of a service, by default LRPILOT_ADDRESS. With neither, the run
             is decided in this process.
@@ -62,7 +64,7 @@ def start(
             and an outage makes the step wait, or raise `UnavailableError`.
         timeout: Seconds without an answer that make an outage.
     """
-    spec = make_spec(name, rate, controller, options, horizon, min_rate, max_rate, average)
+    spec = make_spec(name, rate, controller, options, horizon, min_rate, max_rate, average, labels)
     observer = Observer(average=spec.average, first_params=params)
     declare(spec, learner, may_be_linear=observer.may_be_linear())
     return Run(spec, make_route(address, on_outage, timeout), observer, resume)

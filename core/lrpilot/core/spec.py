@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ def build_controller(
     name = spec.controller or DEFAULT
     kind = controller_type(name)
     check_name(spec.name)
+    check_labels(spec.labels)
     check_horizon(kind, spec.horizon)
     setup = Setup(spec.rate, *_bounds(spec, kind), spec.average, policies)
     options = _parse_options(name, kind.options_type, dict(spec.options))
@@ -43,10 +45,17 @@ def check_rate(field: str, rate: float) -> None:
 
 
 def check_name(name: str) -> None:
-    if len(name.encode()) > limits.MAX_NAME_BYTES:
-        raise InvalidInputError(f"a run's name may have at most {limits.MAX_NAME_BYTES} bytes")
-    if "\0" in name:
-        raise InvalidInputError("a run's name may not hold a NUL character")
+    _check_text("a run's name", name, limits.MAX_NAME_BYTES)
+
+
+def check_labels(labels: Mapping[str, str]) -> None:
+    if len(labels) > limits.MAX_LABELS:
+        raise InvalidInputError(f"a run may have at most {limits.MAX_LABELS} labels")
+    for key, value in labels.items():
+        _check_text("a label's name", key, limits.MAX_LABEL_KEY_BYTES)
+        if not key or "=" in key:  # Filters are written KEY=VALUE.
+            raise InvalidInputError(f"a label's name may not be empty or hold '=', as {key!r} does")
+        _check_text(f"label {key!r}", value, limits.MAX_LABEL_VALUE_BYTES)
 
 
 def check_horizon(kind: type[Controller[Any, Any]], horizon: int) -> None:
@@ -54,6 +63,13 @@ def check_horizon(kind: type[Controller[Any, Any]], horizon: int) -> None:
         raise InvalidInputError(f"horizon may be at most {limits.MAX_STEP}")
     if kind.needs_horizon and not horizon:
         raise InvalidInputError(f"the {kind.__name__.lower()} controller needs a horizon")
+
+
+def _check_text(what: str, text: str, most_bytes: int) -> None:
+    if len(text.encode()) > most_bytes:
+        raise InvalidInputError(f"{what} may have at most {most_bytes} bytes")
+    if "\0" in text:
+        raise InvalidInputError(f"{what} may not hold a NUL character")
 
 
 def _bounds(spec: RunSpec, kind: type[Controller[Any, Any]]) -> tuple[float, float]:
