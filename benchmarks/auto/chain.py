@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from lrpilot.sim.td.compiling import compiled
 from lrpilot.sim.td.task import DISCOUNT, Episode, ExpectedUpdate, Floats, Task, make_episode
 
 MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
@@ -42,7 +42,7 @@ class Chain:
         )
 
 
-@njit(cache=True)
+@compiled()
 def _walk(first: Floats, following: Floats, draws: Floats) -> NDArray[np.int64]:
     states = np.empty(len(draws), np.int64)
     odds, count = first, 0

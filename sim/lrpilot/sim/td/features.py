@@ -1,13 +1,13 @@
 """The Fourier basis (Konidaris et al., 2011) and one-hot codes."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from lrpilot.sim.td.compiling import compiled
 from lrpilot.sim.td.task import Floats
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def fourier(states: Floats, low: Floats, high: Floats, order: int) -> Floats:
     """cos(π c·x) for every c in {0..order}^n, with each row x scaled from [low, high] to [0, 1].
 
@@ -40,7 +40,7 @@ def fourier(states: Floats, low: Floats, high: Floats, order: int) -> Floats:
     return features
 
 
-@njit(cache=True)
+@compiled()
 def one_hot(states: NDArray[np.int64], size: int) -> Floats:
     features = np.zeros((len(states), size))
     for t in range(len(states)):

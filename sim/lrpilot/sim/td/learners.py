@@ -1,11 +1,11 @@
 """TD(0), and LSTD as the best that the same episodes allow."""
 
 import numpy as np
-from numba import njit
 
 # Numba's np.dot loads SciPy's BLAS on first use, which is too late for a limit on its threads.
 from scipy.linalg import lu_factor, lu_solve
 
+from lrpilot.sim.td.compiling import compiled
 from lrpilot.sim.td.task import DISCOUNT, Episode, ExpectedUpdate, Floats
 
 # Sums may be reordered, to vectorise. Infinity and NaN keep their meaning.
@@ -14,7 +14,7 @@ VECTORISED = {"reassoc", "contract"}
 RIDGE = 1e-3
 
 
-@njit(cache=True, fastmath=VECTORISED)
+@compiled(fastmath=VECTORISED)
 def td_episode(thetas: Floats, rates: Floats, features: Floats, rewards: Floats) -> None:
     """Train each row of `thetas`, in place and at its own rate, on one episode."""
     for t in range(len(rewards)):
@@ -55,7 +55,7 @@ def pooled(parts: list[Moments]) -> ExpectedUpdate:
     )
 
 
-@njit(cache=True, fastmath=VECTORISED)
+@compiled(fastmath=VECTORISED)
 def _add_moments(a: Floats, b: Floats, features: Floats, rewards: Floats) -> None:
     steps, dimension = len(rewards), len(b)
     change = np.empty((steps, dimension))

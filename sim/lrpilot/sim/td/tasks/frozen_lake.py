@@ -6,9 +6,9 @@ When all four moves are equally likely, slipping sideways changes nothing, so it
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from lrpilot.sim.td.compiling import compiled
 from lrpilot.sim.td.features import one_hot
 from lrpilot.sim.td.task import DISCOUNT, Episode, ExpectedUpdate, Floats, Task, make_episode
 
@@ -24,7 +24,7 @@ NEXT_CELL = np.array(
 )
 
 
-@njit(cache=True)
+@compiled()
 def rollout(draws: Floats) -> tuple[NDArray[np.int64], Floats, bool]:
     """Cells, rewards and whether a hole or the goal ended it. Each draw's quarter is its move."""
     cells = np.zeros(len(draws) + 1, np.int64)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
+from lrpilot.sim.td.compiling import compiled
 from lrpilot.sim.td.features import fourier
 from lrpilot.sim.td.task import Episode, Floats, Task, make_episode
 
@@ -15,7 +15,7 @@ GOAL, FORCE, GRAVITY = 0.5, 0.001, 0.0025
 START = (-0.6, 0.4)
 
 
-@njit(cache=True)
+@compiled()
 def rollout(position: float, draws: Floats) -> tuple[Floats, Floats, bool]:
     """States, rewards and whether the goal was reached. A draw under 0.5 pushes left."""
     states = np.empty((len(draws) + 1, 2))

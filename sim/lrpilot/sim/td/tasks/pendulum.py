@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
+from lrpilot.sim.td.compiling import compiled
 from lrpilot.sim.td.features import fourier
 from lrpilot.sim.td.task import Episode, Floats, Task
 
@@ -15,7 +15,7 @@ LOW = -HIGH
 GRAVITY, SECONDS_PER_STEP = 10.0, 0.05  # Mass and length are 1.
 
 
-@njit(cache=True)
+@compiled()
 def rollout(angle: float, speed: float, torques: Floats) -> tuple[Floats, Floats]:
     """Observations and rewards. The angle is in radians from upright."""
     states = np.empty((len(torques) + 1, 3))
