@@ -37,6 +37,7 @@ x-simulator: &simulator
     LRPILOT_ADDRESS: lrpilot:50051
     LRPILOT_TOKEN: ${LRPILOT_TOKEN:-}
     LRPILOT_ALLOW_PLAINTEXT_TOKEN: "1"
+    no_grpc_proxy: lrpilot  # Docker hands its proxy settings to every container.
   volumes: ["results:/data/results"]
   depends_on:
     lrpilot: {condition: service_healthy}
@@ -100,7 +101,8 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     healthcheck:
       <<: *checks
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      # BusyBox would ask the proxy, whatever no_proxy says.
+      test: [CMD, wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
 
   grafana:
     image: grafana/grafana:12.3.1
@@ -114,6 +116,7 @@ services:
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
+      NO_PROXY: prometheus
     volumes:
       - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
       - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
@@ -124,7 +127,7 @@ services:
       prometheus: {condition: service_healthy}
     healthcheck:
       <<: *checks
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
   postgres:
     profiles: [replicas]

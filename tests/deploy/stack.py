@@ -85,13 +85,14 @@ class Stack:
         self._start("prometheus", [program("prometheus"), *options])
 
     def is_healthy(self, name):
-        """By the service's own health check, if that is written in Python."""
-        _, _, *arguments = self.services[name]["healthcheck"]["test"]
+        """By the service's own health check. The other images' programs are BusyBox's."""
+        _, tool, *arguments = self.services[name]["healthcheck"]["test"]
         script = str(ROOT / "deploy/healthcheck.py")
         port = lambda found: str(self.ports[name, int(found[0])])  # noqa: E731
         arguments = [re.sub(r"\b\d{4,5}\b", port, argument) for argument in arguments]
         arguments = [script if a == "/opt/healthcheck.py" else a for a in arguments]
-        return subprocess.run([sys.executable, *arguments], capture_output=True).returncode == 0
+        command = [sys.executable] if tool == "python" else [program("busybox"), tool]
+        return subprocess.run([*command, *arguments], capture_output=True).returncode == 0
 
     def wait_until_healthy(self, name):
         eventually(lambda: self.processes[name].poll() is not None or self.is_healthy(name), 60)

@@ -1,5 +1,6 @@
 import re
 import signal
+import socket
 import urllib.parse
 
 import pytest
@@ -73,6 +74,35 @@ def test_the_addresses_in_the_file_are_accepted_with_and_without_a_token(token, 
     endpoint = lrpilot.Endpoint(services["sim-td"]["environment"]["LRPILOT_ADDRESS"])
     assert settings.listen == "0.0.0.0:50051"
     assert settings.token == endpoint.token == (token or None)
+
+
+@pytest.fixture
+def dead_proxy(monkeypatch):
+    """The variables that Docker sets from its proxy settings, and their port, which refuses."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        for name, value in (("http_proxy", proxy), ("https_proxy", proxy), ("no_proxy", "")):
+            monkeypatch.setenv(name, value)
+            monkeypatch.setenv(name.upper(), value)
+        yield closed.getsockname()[1]
+
+
+def test_health_checks_go_around_a_proxy(services, shared_server, dead_proxy, tmp_path):
+    stack = Stack(services, tmp_path)
+    grpc_port, http_port = (
+        int(address.split(":")[1]) for address in (shared_server.address, shared_server.metrics)
+    )
+    checked = {
+        ("lrpilot", 50051): grpc_port,
+        ("sim-td", 9465): http_port,
+        ("prometheus", 9090): http_port,
+        ("grafana", 3000): http_port,
+    }
+    stack.ports.update(dict.fromkeys(checked, dead_proxy))
+    assert [name for name, _ in checked if stack.is_healthy(name)] == []
+    stack.ports.update(checked)
+    assert [name for name, _ in checked if not stack.is_healthy(name)] == []
 
 
 def test_the_replicas_share_runs_and_the_proxy_routes_around_a_frozen_one(postgres, tmp_path):
