@@ -19,6 +19,8 @@ CASES = {
     "fast-fleet": "service.fleet:fast_trainers",
     "memory": "service.growth:memory_and_disk",
     "resume": "service.growth:resume",
+    "delete": "service.store:deleting",
+    "windows": "service.store:long_windows",
     "outage": "service.outage:outages",
     "return": "service.outage:returning_together",
     "start-up": "service.start_up:start_up",

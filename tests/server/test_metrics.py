@@ -43,9 +43,7 @@ def held(key, name="", *, silence=0, loss=1.0):
 
 
 def page_of(runs, cap=1000):
-    return b"".join(
-        Metrics(SimpleNamespace(held=lambda: runs), PolicyLibrary(), cap).page()
-    ).decode()
+    return Metrics(SimpleNamespace(held=lambda: runs), PolicyLibrary(), cap).page().decode()
 
 
 def test_a_run_shows_its_latest_decision_and_the_last_of_each_signal(shared_server):

@@ -49,6 +49,12 @@ def setting(flag: str, **attributes: Any) -> Callable[[Any], Any]:
 @setting("--tls-key", type=FILE, help="The certificate's PEM key.")
 @setting("--max-runs", type=click.IntRange(1), default=20_000, help="Runs held in memory.")
 @setting(
+    "--max-run-megabytes",
+    type=click.IntRange(1),
+    default=256,
+    help="The memory that those runs may take in all.",
+)
+@setting(
     "--idle-seconds",
     type=click.FloatRange(0, min_open=True),
     default=3600.0,

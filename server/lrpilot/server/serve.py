@@ -70,9 +70,10 @@ async def _serve(settings: Settings, on_ready: OnReady) -> None:
     address = _listen(server, settings)
 
     store = open_store(settings.store)
-    read_store, reader = store.another(), ThreadPoolExecutor(1, "lrpilot-reader")
+    read_store, reader = store.reader(), ThreadPoolExecutor(1, "lrpilot-reader")
     policies = PolicyLibrary(settings.policies, archive=store)
-    cache = RunCache(store, policies, settings.max_runs, settings.idle_seconds)
+    max_bytes = settings.max_run_megabytes * 10**6
+    cache = RunCache(store, policies, settings.max_runs, settings.idle_seconds, max_bytes)
     metrics = Metrics(cache, policies, settings.max_run_series)
     dispatcher = Dispatcher(Stepper(store, cache, metrics), store_is_local=store.is_local)
     store_health = StoreHealth(store, dispatcher, metrics)

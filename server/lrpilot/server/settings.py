@@ -19,6 +19,7 @@ class Settings:
     tls_cert: Path | None
     tls_key: Path | None
     max_runs: int
+    max_run_megabytes: int
     max_run_series: int
     idle_seconds: float
 

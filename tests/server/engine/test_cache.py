@@ -1,9 +1,15 @@
 """Runs leave memory, and come back from the store."""
 
+import pytest
+
 import lrpilot
 from lrpilot.core.meta.library import PolicyLibrary
 from lrpilot.server.engine.cache import RunCache
+from lrpilot.server.engine.lifecycle import Lifecycle
+from lrpilot.server.engine.stepper import Stepper
+from lrpilot.server.metrics import Metrics
 from lrpilot.server.store import open_store
+from lrpilot.v1 import service_pb2 as pb
 from tests.support import eventually
 from tests.support.trainers import EVERY_CONTROLLER, settings, trainer_for, undisturbed
 
@@ -23,6 +29,27 @@ def test_runs_beyond_the_limit_take_turns_in_memory(serve):
             rates[controller] += trainers[controller].rates(run, 25)
     assert rates == {controller: undisturbed(controller, 250) for controller in runs}
     assert held(server) == 2
+
+
+@pytest.mark.parametrize("load", ["a long window", "large vectors"])
+def test_heavy_runs_stay_within_the_limit_in_bytes(tmp_path, load):
+    store, policies = open_store(str(tmp_path / "runs.db")), PolicyLibrary()
+    cache = RunCache(store, policies, 1000, 60, max_bytes=1_000_000)
+    lifecycle = Lifecycle(store, cache, policies)
+    stepper = Stepper(store, cache, Metrics(cache, policies, 0))
+    if load == "a long window":  # 4,000 floats in a list take 130 kB or more.
+        spec = pb.RunSpec(controller="slope", rate=1, options={"sigma": "1", "window": "100000"})
+        reports = [{"distance": k} for k in range(4000)]
+    else:
+        spec = pb.RunSpec(controller="explore", rate=1, options={"low": "0", "high": "1"})
+        reports = [{"gradient": [1.0] * 16_384, "episode_return": 0}]
+    for run_id in "abcdefghij":
+        lifecycle.open(pb.OpenRunRequest(run_id=run_id, spec=spec))
+        observations = [{"run_id": run_id, "step": k, **r} for k, r in enumerate(reports, 1)]
+        stepper.answer([pb.StepSizeRequest(observations=observations).SerializeToString()])
+    assert 4 <= len(cache.held()) <= 1_000_000 // 130_000
+    assert cache.get("a").pilot.step == len(reports)
+    store.close()
 
 
 def test_a_silent_trainer_leaves_memory_and_keeps_its_run(serve):

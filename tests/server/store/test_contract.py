@@ -1,12 +1,19 @@
 """What holds for a store on SQLite and on PostgreSQL."""
 
+import contextlib
+import itertools
+import random
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 
 from lrpilot.core.errors import PreconditionError
-from lrpilot.server.store import open_store
-from lrpilot.server.store.records import Append, Origin, RunFilter, StoreError
+from lrpilot.core.snapshot import Snapshot
+from lrpilot.server.store import open_store, purging
+from lrpilot.server.store.purging import purge
+from lrpilot.server.store.records import Append, Origin, RunFilter
+from lrpilot.v1 import service_pb2 as pb
 
 
 @pytest.fixture
@@ -71,19 +78,17 @@ def test_a_pin_defeats_a_step_that_did_not_see_it(store):
     assert head(store, "a").pin == 0.5
 
 
-def test_of_racing_writers_one_wins(store):
+def test_of_racing_replicas_one_wins(postgres, request):
+    url = postgres.new_database()
+    store = open_store(url)
+    request.addfinalizer(store.close)
     for run_id in "ab":
         create(store, run_id)
     heads = [head(store, "a"), head(store, "b")]
 
     def write(number):
-        own = store.another()
-        try:
+        with contextlib.closing(open_store(url)) as own:
             return 2 - len(own.append([steps(h, [number]) for h in heads[:: (-1) ** number]], 1.0))
-        except StoreError:  # SQLite refuses to wait for a lock.
-            return 0
-        finally:
-            own.close()
 
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(write, range(1, 7))) == 2
@@ -97,12 +102,69 @@ def test_purging_frees_deleted_runs_and_nothing_else(store):
     last = head(store, "short")
     assert store.delete(head(store, "long"))
     assert store.delete(last)
-    while store.purge():
+    while purge(store):
         pass
     assert store.execute("SELECT count(*) FROM history") == [(3000,)]
     assert len(stored_steps(store, head(store, "kept").key)) == 3000
     create(store, "short")
     assert store.append([steps(last._replace(revision=1), [11])], 1.0) == {last.key}
+
+
+def weight(store):
+    [(history,)] = store.execute("SELECT sum(length(observation)) FROM history")
+    [(snapshots,)] = store.execute("SELECT sum(length(snapshot)) FROM snapshots")
+    return (history or 0) + (snapshots or 0)
+
+
+def test_neither_deleting_nor_a_slice_of_purging_takes_on_many_bytes(store):
+    heavy, names = bytes(400_000), "abcdefghij"
+    for run_id in names:
+        create(store, run_id)
+        at = head(store, run_id)
+        rows = [(k, heavy, b"d") for k in (1, 2)]
+        store.append([Append(at.key, at.revision, 2, rows, (2, heavy))], 1.0)
+    weights = [weight(store)]
+    assert len(store.delete(*store.heads(names[1:]).values())) == 9
+    weights.append(weight(store))
+    while purge(store):
+        weights.append(weight(store))
+    assert max(before - after for before, after in itertools.pairwise(weights)) < 2e6
+    assert weights[-1] == 3 * 400_000
+
+
+def test_any_mix_of_steps_deletes_and_slices_leaves_just_the_kept_runs(store, monkeypatch):
+    monkeypatch.setattr(purging, "SLICE_BYTES", 30)
+    chance, kept = random.Random(0), {}
+    for number in range(70):  # Several cohorts.
+        create(store, run_id := str(number))
+        kept[run_id] = sorted(chance.sample(range(1, 20), chance.randrange(6)))
+        if kept[run_id]:
+            store.append([steps(head(store, run_id), kept[run_id])], 1.0)
+    for run_id in chance.sample(sorted(kept), 45):
+        assert store.delete(head(store, run_id))
+        del kept[run_id]
+        for _ in range(chance.randrange(3)):
+            purge(store)
+    while purge(store):
+        pass
+    expected = {(head(store, run_id).key, k) for run_id in kept for k in kept[run_id]}
+    assert set(store.execute("SELECT run, step FROM history")) == expected
+    assert store.execute("SELECT count(*) FROM snapshots") == [(25,)]
+
+
+def test_a_listing_holds_no_vectors_and_no_state(store):
+    observation = pb.Observation(step=1, loss=2.0, params=[1.0] * 16_384).SerializeToString()
+    state = msgspec.Raw(msgspec.msgpack.encode([0.5] * 100_000))
+    for run_id in "ab":
+        create(store, run_id)
+    a, b = head(store, "a"), head(store, "b")
+    snapshot = Snapshot("slope", 1, state, 0, {}, b"opening").to_bytes()
+    store.append([Append(a.key, 1, 1, [(1, observation, b"d")])], 1.0)
+    store.append([Append(b.key, 1, 0, [], (0, snapshot))], 1.0)
+    unstepped, stepped = store.find(RunFilter(), 10)
+    assert pb.Observation.FromString(stepped.latest.observation) == pb.Observation(step=1, loss=2)
+    assert Snapshot.from_bytes(unstepped.snapshot).decision == b"opening"
+    assert len(unstepped.snapshot) < 100
 
 
 def test_filters_take_text_as_text(store):

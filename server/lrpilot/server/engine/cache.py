@@ -1,5 +1,6 @@
 """The runs held in memory. Any of them can be dropped, and comes back from the store."""
 
+import math
 import re
 import time
 from collections import OrderedDict
@@ -17,12 +18,26 @@ from lrpilot.v1.service_pb2 import Observation, Pin, RunSpec, Step
 
 QUIET_SECONDS = 10.0  # After this long, a run may have moved to another replica.
 RUN_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+RUN_BYTES = 4000  # A run's objects, apart from its state, its spec and its latest observation.
+# A list of floats takes 4.5 times its snapshot's size, and grows by a third until the next one.
+STATE_BYTES_PER_SNAPSHOT_BYTE = 6
 
 
 class HeldRun:
     """A pilot, with its place in the store and what the metrics show of it."""
 
-    __slots__ = ("closed", "controller", "id", "key", "pilot", "pin", "revision", "seen", "signals")
+    __slots__ = (
+        "closed",
+        "controller",
+        "id",
+        "key",
+        "pilot",
+        "pin",
+        "revision",
+        "seen",
+        "signals",
+        "size",
+    )
 
     def __init__(self, run_id: str, head: Head, pilot: Pilot) -> None:
         self.id = run_id
@@ -32,6 +47,7 @@ class HeldRun:
         self.closed = head.closed
         self.pin = pin_of(head)
         self.signals: dict[str, float] = {}  # The last value reported of each signal.
+        self.size = 0  # Bytes of memory, as last estimated.
 
     def note_signals(self, observation: Observation) -> None:
         for field in REPORTED:
@@ -48,11 +64,14 @@ class RunCache:
         policies: PolicyLibrary,
         max_runs: int,
         idle_seconds: float,
+        max_bytes: float = math.inf,
     ) -> None:
         self._store = store
         self._policies = policies
         self._max_runs = max_runs
         self._idle_seconds = idle_seconds
+        self._max_bytes = max_bytes
+        self._bytes = 0
         self._runs: OrderedDict[str, HeldRun] = OrderedDict()  # Least recently used first.
 
     def held(self) -> list[HeldRun]:
@@ -74,7 +93,22 @@ class RunCache:
         return self.get(run_id)
 
     def drop(self, run_id: str) -> None:
-        self._runs.pop(run_id, None)
+        if run := self._runs.pop(run_id, None):
+            self._bytes -= run.size
+
+    def weigh(self, run: HeldRun, snapshot: bytes) -> None:
+        """Estimate a run's memory, and drop others to stay within the limits.
+
+        Once a snapshot is often enough, since both a growing state and a large step bring one on.
+        """
+        if self._runs.get(run.id) is not run:
+            return
+        size = RUN_BYTES + STATE_BYTES_PER_SNAPSHOT_BYTE * len(snapshot)
+        size += run.pilot.spec.ByteSize() + len(run.pilot.observation)
+        self._bytes += size - run.size
+        run.size = size
+        while len(self._runs) > (self._max_runs if self._bytes <= self._max_bytes else 1):
+            self.drop(next(iter(self._runs)))
 
     def drop_idle(self) -> None:
         """Drop runs that are long silent, or that another replica has since written to."""
@@ -106,8 +140,7 @@ class RunCache:
         self._runs[run_id] = run = HeldRun(run_id, stored.head, pilot)
         for step in steps:
             run.note_signals(step.observation)
-        if len(self._runs) > self._max_runs:
-            self._runs.popitem(last=False)
+        self.weigh(run, stored.snapshot)
         return run
 
 

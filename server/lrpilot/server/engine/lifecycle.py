@@ -9,7 +9,6 @@ from lrpilot.core.errors import (
     AlreadyExistsError,
     InvalidInputError,
     LimitError,
-    NotFoundError,
     PreconditionError,
 )
 from lrpilot.core.meta.library import PolicyLibrary
@@ -80,19 +79,17 @@ class Lifecycle:
     def delete(self, request: pb.DeleteRunsRequest) -> pb.DeleteRunsResponse:
         if len(request.run_ids) > MAX_PAGE:
             raise LimitError(f"a request may delete at most {MAX_PAGE} runs")
+        heads = self._store.heads(list(filter(RUN_ID.fullmatch, request.run_ids)))
+        deleted = self._store.delete(
+            *(h for h in heads.values() if presence(h) != pb.PRESENCE_LIVE)
+        )
         response = pb.DeleteRunsResponse()
-        with self._store.transaction():
-            for run_id in sorted(set(request.run_ids)):
-                try:
-                    head = load_run(self._store, run_id).head
-                except NotFoundError:
-                    continue
-                # Losing the swap means that someone has just written to the run.
-                if presence(head) != pb.PRESENCE_LIVE and self._store.delete(head):
-                    self._cache.drop(run_id)
-                    response.deleted_ids.append(run_id)
-                else:
-                    response.spared_ids.append(run_id)
+        for run_id in sorted(heads):
+            if heads[run_id].key in deleted:
+                self._cache.drop(run_id)
+                response.deleted_ids.append(run_id)
+            else:  # It is live, or someone has just written to it.
+                response.spared_ids.append(run_id)
         return response
 
     def _create(self, run_id: str, request: pb.OpenRunRequest) -> bool:

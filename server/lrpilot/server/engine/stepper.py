@@ -162,6 +162,7 @@ class Stepper:
         reasons.append((run.controller, pilot.reason))
         if snapshot := decision.snapshot:
             append.snapshot = (step, snapshot)
+            self._cache.weigh(run, snapshot)
 
     def _repeat(self, run: HeldRun, step: int, decision: Decision) -> None:
         if step == 0:

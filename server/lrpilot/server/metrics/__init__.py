@@ -1,4 +1,4 @@
-"""Prometheus metrics. Decisions only bump plain counters; a scrape does the rest."""
+"""Prometheus metrics. Decisions only bump counters; a scrape does the rest."""
 
 from lrpilot.server.metrics.service import STATUS_CODES, Metrics
 

@@ -10,6 +10,7 @@ from lrpilot.core.errors import LrpilotError
 from lrpilot.server.engine.stepper import Stepper
 
 SLOW_COMMIT_SECONDS = 0.05
+GROUP_BYTES = 4 * 2**20  # Of requests that share a commit.
 T = TypeVar("T")
 Waiter = tuple[bytes, "asyncio.Future[bytes]"]
 
@@ -54,8 +55,13 @@ class Dispatcher:
         return await asyncio.wrap_future(outcome)
 
     def _answer_waiting(self) -> None:
-        waiters = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        waiters = [waiter for waiter in waiters if not waiter[1].cancelled()]
+        """Every waiter has queued one of these jobs, so none is left behind."""
+        waiters, size = [], 0
+        while self._waiting and size < GROUP_BYTES:
+            request, future = waiter = self._waiting.popleft()
+            if not future.cancelled():
+                waiters.append(waiter)
+                size += len(request)
         if not waiters:
             return
         answers: list[bytes | Exception]

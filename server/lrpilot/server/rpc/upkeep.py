@@ -1,4 +1,4 @@
-"""Background chores: the health status, flushing, purging and dropping idle runs."""
+"""Background chores: the health status, syncing, freeing space and dropping idle runs."""
 
 import asyncio
 import functools
@@ -11,6 +11,7 @@ from lrpilot.server.engine.cache import RunCache
 from lrpilot.server.metrics import Metrics
 from lrpilot.server.rpc.dispatcher import Dispatcher
 from lrpilot.server.store.base import Store
+from lrpilot.server.store.purging import purge
 from lrpilot.server.store.records import StoreError
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ CHECK_SECONDS = 0.5
 STUCK_SECONDS = 3.0
 MAINTAIN_SECONDS = 1.0
 TIDY_SECONDS = 2.0
+PAUSE_SECONDS = 0.002  # Between slices, for steps.
 
 
 class StoreHealth:
@@ -34,7 +36,7 @@ class StoreHealth:
 
     async def report(self, failure: str | None) -> None:
         if failure:
-            self._metrics.store_errors += 1
+            self._metrics.store_errors.inc()
             if not self.failure:
                 log.error("%s", failure)
         elif self.failure:
@@ -69,8 +71,9 @@ async def keep_up(
 ) -> None:
     async def tidy() -> None:
         await dispatcher.call(cache.drop_idle)
-        while await dispatcher.call(store.purge):
-            await asyncio.sleep(0.002)
+        for do_slice in (functools.partial(purge, store), store.compact):
+            while await dispatcher.call(do_slice):
+                await asyncio.sleep(PAUSE_SECONDS)
 
     await asyncio.gather(
         _every(CHECK_SECONDS, store_health.check),

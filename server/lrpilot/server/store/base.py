@@ -2,9 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence, Sized
+from itertools import chain
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
@@ -19,10 +19,14 @@ from lrpilot.server.store.records import (
     Origin,
     RunFilter,
     StoredRun,
+    without_state,
+    without_vectors,
 )
 
-PURGE_ROWS = 2000
+T = TypeVar("T")
+
 PROBE_BYTES = 256 * 1024
+LISTED_BYTES = 4096
 
 _RUN = """r.id, r.name, r.controller, r.spec, r.asked_spec, r.parent_id, r.parent_step, r.created,
     h.run, h.revision, h.step, h.seen, h.closed, h.pin, p.time"""
@@ -57,36 +61,46 @@ class Store(ABC):
         """The rows that one statement returns; `?` marks a value."""
 
     @abstractmethod
-    def transaction(self) -> AbstractContextManager[None]: ...
+    def atomically(self, job: Callable[[], T], *, frees_space: bool = False) -> T:
+        """Do `job` in a transaction, or in the one under way. It may be undone and done again."""
 
     @abstractmethod
     def append(self, appends: Sequence[Append], now: float) -> set[int]:
         """Store all in one commit, but for runs whose revision has moved; return their keys."""
 
     @abstractmethod
-    def another(self) -> "Store":
-        """A second connection, for another thread."""
+    def reader(self) -> "Store":
+        """A second connection, for another thread to read with."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def maintain(self) -> None:
-        """Called every second. Afterwards, earlier commits are safe from a power cut."""
+        """Called on the reader every second. Afterwards, earlier commits outlast a power cut."""
+
+    def compact(self) -> bool:
+        """Give a slice of free space back to the disk; False once there is none left."""
+        return False
 
     def check(self, *, with_room: bool = False) -> None:
         """Fail unless a write would go through; `with_room` tries a large one."""
-        with self.transaction():
+
+        def write() -> None:
             self.execute("UPDATE heads SET seen = seen WHERE run < 0")
             self.execute("DELETE FROM history WHERE cohort < 0")
             if with_room:
                 self.execute("UPDATE lrpilot SET probe = ?", os.urandom(PROBE_BYTES))
+                self.execute("UPDATE lrpilot SET probe = NULL")  # Or the next would reuse its room.
+
+        self.atomically(write)
 
     def create(
         self, origin: Origin, pin: float | None, first: Append, pin_time: float = 0.0
     ) -> bool:
         """Add a run, unless its id is taken. `first` has a snapshot, and its key is ignored."""
-        with self.transaction():
+
+        def write() -> bool:
             rows = self.execute(
                 """INSERT INTO runs (id, name, controller, spec, asked_spec, parent_id, parent_step,
                 created) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING key""",
@@ -101,11 +115,14 @@ class Store(ABC):
             self.execute("INSERT INTO snapshots VALUES (?, 0, ?)", key, b"")
             self._write_pin_time(key, pin_time)
             self.append([msgspec.structs.replace(first, key=key, revision=0)], origin.created)
-        return True
+            return True
+
+        return self.atomically(write)
 
     def update(self, head: Head) -> bool:
         """Write a head's `closed` and its pin, if the run is still at its revision."""
-        with self.transaction():
+
+        def write() -> bool:
             if not self.execute(
                 """UPDATE heads SET revision = revision + 1, closed = ?, pin = ?
                 WHERE run = ? AND revision = ? RETURNING run""",
@@ -113,46 +130,32 @@ class Store(ABC):
             ):
                 return False
             self._write_pin_time(head.key, head.pin_time)
-        return True
+            return True
 
-    def delete(self, head: Head) -> bool:
-        """Remove a run, if it is still at its revision. `purge` frees its history later."""
-        with self.transaction():
-            if not self.execute(
-                "DELETE FROM heads WHERE run = ? AND revision = ? RETURNING run", *head[:2]
-            ):
-                return False
-            self.execute("DELETE FROM runs WHERE key = ?", head.key)
-            self.execute("DELETE FROM snapshots WHERE run = ?", head.key)
-            self.execute("DELETE FROM pins WHERE run = ?", head.key)
-            cohort = head.key // self.cohort_size
-            self.execute("INSERT INTO doomed VALUES (?, ?, ?)", head.key, cohort, head.step)
-        return True
+        return self.atomically(write)
 
-    def purge(self) -> bool:
-        """Free a slice of deleted runs' history; False once there is none left."""
-        rows = self.execute("SELECT cohort, step FROM doomed ORDER BY step DESC LIMIT 1")
-        if not rows:
-            return False
-        cohort, top = rows[0]
-        with self.transaction():
-            below = self.execute(
-                f"""SELECT step FROM history WHERE cohort = ? AND step < ?
-                ORDER BY step DESC LIMIT 1 OFFSET {PURGE_ROWS}""",
-                *(cohort, top),
-            )
-            bottom = below[0][0] if below else 0
-            self.execute(
-                """DELETE FROM history WHERE cohort = ? AND step > ? AND step <= ?
-                AND run + 0 IN (SELECT run FROM doomed WHERE cohort = ?)""",
-                *(cohort, bottom, top, cohort),
-            )
-            self.execute(
-                "UPDATE doomed SET step = ? WHERE cohort = ? AND step > ? AND step <= ?",
-                *(bottom, cohort, bottom, top),
-            )
-            self.execute("DELETE FROM doomed WHERE step = 0")
-        return True
+    def delete(self, *heads: Head) -> set[int]:
+        """Remove those runs that are still at their revisions, and return their keys.
+
+        `purging` frees their history and snapshots later.
+        """
+
+        def write() -> set[int]:
+            if keys := self._remove(heads):
+                doomed = [
+                    (h.key, h.key // self.cohort_size, h.step) for h in heads if h.key in keys
+                ]
+                self.execute(f"INSERT INTO doomed {_values(doomed)}", *chain(*doomed))
+            return keys
+
+        return self.atomically(write, frees_space=True) if heads else set()
+
+    def heads(self, run_ids: Sequence[str]) -> dict[str, Head]:
+        """Of those runs that exist."""
+        rows = self.execute(
+            f"SELECT {_RUN} FROM {_JOINED} WHERE r.id IN {marks(run_ids)}", *run_ids
+        )
+        return {origin.id: head for origin, head in map(_origin_and_head, rows)}
 
     def load(self, run_id: str) -> StoredRun | None:
         rows = self.execute(
@@ -161,8 +164,8 @@ class Store(ABC):
         return StoredRun(*_origin_and_head(rows[0]), *rows[0][-2:]) if rows else None
 
     def revisions(self, keys: Sequence[int]) -> dict[int, int]:
-        marks = ", ".join("?" * len(keys))
-        return dict(self.execute(f"SELECT run, revision FROM heads WHERE run IN ({marks})", *keys))
+        rows = self.execute(f"SELECT run, revision FROM heads WHERE run IN {marks(keys)}", *keys)
+        return dict(rows)
 
     def history(self, key: int, after: int, through: int, limit: int = 2**62) -> list[Entry]:
         rows = self.execute(
@@ -186,17 +189,28 @@ class Store(ABC):
                 conditions.append(_CONDITIONS[field])
                 values += [value] * _CONDITIONS[field].count("?")
         rows = self.execute(
-            f"""SELECT {_RUN}, e.step, e.observation, e.decision, e.time,
-                CASE WHEN e.step IS NULL THEN s.snapshot END
+            f"""SELECT {_RUN}, e.step,
+                CASE WHEN length(e.observation) < {LISTED_BYTES} THEN e.observation END,
+                e.decision, e.time,
+                CASE WHEN e.step IS NULL AND length(s.snapshot) < {LISTED_BYTES} THEN s.snapshot END
             FROM {_JOINED} LEFT JOIN history e
                 ON e.cohort = r.key / {self.cohort_size} AND e.step = {latest} AND e.run = r.key
             WHERE {" AND ".join(conditions)} ORDER BY r.key DESC LIMIT ?""",
             *(*values, limit),
         )
-        return [
-            Listing(*_origin_and_head(row), Entry(*row[-5:-1]) if row[-5] else None, row[-1])
-            for row in rows
-        ]
+        return list(map(self._listing, rows))
+
+    def _listing(self, row: Sequence[Any]) -> Listing:
+        """What was too large to come with a whole page is read alone, and cut down."""
+        origin, head = _origin_and_head(row)
+        step, observation, decision, time, snapshot = row[-5:]
+        if step and observation is None:
+            whole = self.history(head.key, step - 1, step)
+            observation = without_vectors(whole[0].observation) if whole else b""
+        if not step and snapshot is None and (stored := self.load(origin.id)):
+            snapshot = without_state(stored.snapshot)
+        latest = Entry(step, observation, decision, time) if step else None
+        return Listing(origin, head, latest, snapshot)
 
     def keep_policy(self, digest: str, content: bytes) -> None:
         if not self.execute("SELECT 1 FROM policies WHERE digest = ?", digest):
@@ -207,6 +221,19 @@ class Store(ABC):
     def read_policy(self, digest: str) -> bytes | None:
         rows = self.execute("SELECT content FROM policies WHERE digest = ?", digest)
         return rows[0][0] if rows else None
+
+    def _remove(self, heads: Sequence[Head]) -> set[int]:
+        pairs = [(head.key, head.revision) for head in heads]
+        rows = self.execute(
+            f"""DELETE FROM heads WHERE run IN {marks(pairs)}
+            AND (run, revision) IN ({_values(pairs)}) RETURNING run""",
+            *(key for key, _ in pairs),
+            *chain(*pairs),
+        )
+        keys = {key for (key,) in rows}
+        self.execute(f"DELETE FROM runs WHERE key IN {marks(keys)}", *keys)
+        self.execute(f"DELETE FROM pins WHERE run IN {marks(keys)}", *keys)
+        return keys
 
     def _write_pin_time(self, key: int, time: float) -> None:
         if time:
@@ -231,6 +258,15 @@ class Store(ABC):
         for table, statement in schema.ADDED_TABLES.items():
             if table not in existing:
                 self.execute(statement.format(**self.column_types))
+
+
+def marks(values: Sized) -> str:
+    """A list for IN, with a place for each value."""
+    return f"({', '.join('?' * len(values)) or 'NULL'})"
+
+
+def _values(rows: Sequence[Sized]) -> str:
+    return f"VALUES {', '.join(map(marks, rows))}"
 
 
 def _origin_and_head(row: Sequence[Any]) -> tuple[Origin, Head]:

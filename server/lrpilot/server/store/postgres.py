@@ -1,18 +1,34 @@
-"""The store that replicas share."""
+"""The store that replicas share.
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, ClassVar
+It keeps nothing in a session, neither settings nor prepared statements, because a pooler such as
+PgBouncer may give each transaction another one.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from lrpilot.core.errors import InvalidInputError
-from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Append, DamageError, StoreError
+from lrpilot.server.store.base import Store, marks
+from lrpilot.server.store.postgres_connection import ImpatientConnection
+from lrpilot.server.store.records import Append, DamageError, Head, NoRoomError, StoreError
+
+T = TypeVar("T")
 
 SCHEMA_LOCK = 0x6C7270696C6F74  # "lrpilot"; replicas that start together create the tables once.
-DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "application_name": "lrpilot"}
+DEFAULTS = {
+    "application_name": "lrpilot",
+    "connect_timeout": "3",
+    "target_session_attrs": "read-write",  # Of several hosts, the primary.
+    "tcp_user_timeout": "10000",
+}
+_FAILURES: dict[type[psycopg.Error], type[StoreError]] = {
+    psycopg.errors.DataCorrupted: DamageError,
+    psycopg.errors.IndexCorrupted: DamageError,
+    psycopg.errors.DiskFull: NoRoomError,
+}
 
 # One round trip. Rows are locked in key order, so that two replicas cannot deadlock.
 _APPEND = """
@@ -64,20 +80,13 @@ class PostgresStore(Store):
             raise InvalidInputError(advice)
         store = cls({**DEFAULTS, **settings})
         try:
-            with store.transaction():
-                store.execute("SELECT pg_advisory_xact_lock(?)", SCHEMA_LOCK)
-                tables = store.execute(
-                    """SELECT tablename FROM pg_tables WHERE schemaname = current_schema()
-                    AND tablename IN ('lrpilot', 'runs', 'heads', 'snapshots', 'history',
-                    'doomed', 'policies', 'pins')"""
-                )
-                store._prepare_tables({name for (name,) in tables})
+            store.atomically(store._prepare)
         except BaseException:
             store.close()
             raise
         return store
 
-    def another(self) -> "PostgresStore":
+    def reader(self) -> "PostgresStore":
         return PostgresStore(self._settings)
 
     def close(self) -> None:
@@ -85,8 +94,9 @@ class PostgresStore(Store):
             self._db.close()
 
     def maintain(self) -> None:
-        """Commits are durable already. This renews a broken connection before a user meets it."""
-        self.execute("SELECT 1")
+        """Commits are durable already. This drops a dead or demoted host before a user meets it."""
+        if self.execute("SHOW transaction_read_only") == [("on",)]:
+            self.close()
 
     def execute(self, sql: str, *values: Any) -> list[Any]:
         try:
@@ -95,17 +105,19 @@ class PostgresStore(Store):
         except psycopg.Error as error:
             raise self._failure(error) from None
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def atomically(self, job: Callable[[], T], *, frees_space: bool = False) -> T:
+        if self._in_transaction:
+            return job()
         try:
             with self._connected().transaction():
-                outer, self._in_transaction = self._in_transaction, True
-                try:
-                    yield
-                finally:
-                    self._in_transaction = outer
+                self._in_transaction = True
+                # A frozen replica must not hold its locks for long.
+                self.execute("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+                return job()
         except psycopg.Error as error:
             raise self._failure(error) from None
+        finally:
+            self._in_transaction = False
 
     def append(self, appends: Sequence[Append], now: float) -> set[int]:
         heads = [(a.key, a.revision, a.step, *(a.snapshot or (0, None))) for a in appends]
@@ -115,18 +127,39 @@ class PostgresStore(Store):
         rows = self.execute(_APPEND, *head_columns, head_columns[0], now, now, *step_columns)
         return {key for (key,) in rows}
 
+    def delete(self, *heads: Head) -> set[int]:
+        def outright() -> set[int]:
+            keys = self._remove(heads)
+            self.execute(f"DELETE FROM snapshots WHERE run IN {marks(keys)}", *keys)
+            self.execute(f"DELETE FROM history WHERE cohort IN {marks(keys)}", *keys)
+            return keys
+
+        try:
+            return super().delete(*heads)
+        except NoRoomError:  # Leaving the work for later takes a new row, and this takes none.
+            return self.atomically(outright)
+
+    def _prepare(self) -> None:
+        self.execute("SELECT pg_advisory_xact_lock(?)", SCHEMA_LOCK)
+        tables = self.execute(
+            """SELECT tablename FROM pg_tables WHERE schemaname = current_schema()
+            AND tablename IN ('lrpilot', 'runs', 'heads', 'snapshots', 'history',
+            'doomed', 'policies', 'pins')"""
+        )
+        self._prepare_tables({name for (name,) in tables})
+
     def _connected(self) -> psycopg.Connection[Any]:
         if self._db is None or (self._db.closed and not self._in_transaction):
-            self._db = psycopg.connect(autocommit=True, **self._settings)
-            # A frozen replica must not hold its locks for long, nor wait long on another's.
-            self._db.execute(
-                "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '10s'"
+            self._db = ImpatientConnection.connect(
+                autocommit=True, prepare_threshold=None, **self._settings
             )
         return self._db
 
     def _failure(self, error: psycopg.Error) -> StoreError:
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            self.close()  # Another host may be the primary now.
         cause = str(error).partition("\n")[0]
         if password := self._settings.get("password"):
             cause = cause.replace(password, "***")
-        damaged = isinstance(error, psycopg.errors.DataCorrupted | psycopg.errors.IndexCorrupted)
-        return (DamageError if damaged else StoreError)(f"the PostgreSQL store failed: {cause}")
+        kind = _FAILURES.get(type(error), StoreError)
+        return kind(f"the PostgreSQL store failed: {cause}")

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import msgspec
+from google.protobuf.message import DecodeError
 
-from lrpilot.core.errors import DataLossError, UnavailableError
-from lrpilot.v1.service_pb2 import Step
+from lrpilot.core.errors import DataLossError, InvalidInputError, UnavailableError
+from lrpilot.core.signals import VECTORS
+from lrpilot.core.snapshot import Snapshot
+from lrpilot.v1.service_pb2 import Observation, Step
 
 
 class StoreError(UnavailableError):
@@ -16,6 +19,10 @@ class DamageError(StoreError):
     """Some stored data is unreadable. The rest of the store works."""
 
     code = DataLossError.code
+
+
+class NoRoomError(StoreError):
+    """The database's disk takes no more."""
 
 
 class Entry(NamedTuple):
@@ -66,7 +73,10 @@ class StoredRun(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """A run with its latest entry, or with its snapshot if it has no entry yet."""
+    """A run with its latest entry, or with its snapshot if it has no entry yet.
+
+    Large ones lack their vectors and their state.
+    """
 
     origin: Origin
     head: Head
@@ -97,3 +107,23 @@ class RunFilter(msgspec.Struct):
     seen_since: float | None = None
     stepped_or_seen_since: float | None = None
     before_key: int | None = None
+
+
+def without_vectors(observation: bytes) -> bytes:
+    """Empty if it is damaged."""
+    try:
+        message = Observation.FromString(observation)
+    except DecodeError:
+        return b""
+    for field in VECTORS:
+        message.ClearField(field)
+    return message.SerializeToString()
+
+
+def without_state(snapshot: bytes) -> bytes:
+    """Empty if it is damaged."""
+    try:
+        whole = Snapshot.from_bytes(snapshot)
+    except InvalidInputError:
+        return b""
+    return msgspec.structs.replace(whole, state=msgspec.Raw(msgspec.msgpack.encode({}))).to_bytes()

@@ -5,7 +5,7 @@ FORMAT_VERSION = 1
 # `heads` is narrow because every step rewrites a row of it.
 # `history` is ordered by cohort, a few runs with neighbouring keys, so that runs which step
 # together write to the same pages.
-# `doomed` lists deleted runs whose history, up to `step`, is still to be purged.
+# `doomed` lists deleted runs whose snapshot and history, up to `step`, are still to be purged.
 TABLES = [
     "CREATE TABLE lrpilot (format_version BIGINT NOT NULL, probe {blob})",
     f"INSERT INTO lrpilot (format_version) VALUES ({FORMAT_VERSION})",

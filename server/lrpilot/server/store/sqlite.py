@@ -1,21 +1,34 @@
-"""The default store: one SQLite file, owned by one server."""
+"""The default store: one SQLite file, owned by one server.
 
+One connection makes every commit and every checkpoint, so the two never overlap. In SQLite 3.7.0
+to 3.51.2 an overlap can corrupt the file: see https://sqlite.org/wal.html#walresetbug.
+"""
+
+import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import filelock
 
 from lrpilot.core.errors import PreconditionError
 from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Append, DamageError, StoreError
+from lrpilot.server.store.purging import SLICE_BYTES
+from lrpilot.server.store.records import Append, DamageError, NoRoomError, StoreError
+from lrpilot.server.store.reserve import Reserve
+
+T = TypeVar("T")
 
 # Writes run on the event loop, so another program's lock is an error to retry, not a wait.
 BUSY_SECONDS = 0.05
+LOG_PAGES = 4000  # The commit that takes the log past this merges it into the database.
+LOG_BYTES_KEPT = 32 * 2**20  # A log that grew past this, as under a backup, is cut back.
 _ADVANCE = """UPDATE heads SET revision = revision + 1, step = ?, seen = ?
     WHERE run = ? AND revision = ?"""
+# By the prefix of SQLite's code. It reports a full quota as an I/O error.
+_FAILURES = {"SQLITE_CORRUPT": DamageError, "SQLITE_FULL": NoRoomError, "SQLITE_IOERR": NoRoomError}
 
 
 class SqliteStore(Store):
@@ -31,6 +44,9 @@ class SqliteStore(Store):
     def __init__(self, path: Path, ownership: filelock.BaseFileLock | None = None) -> None:
         self._path = path
         self._ownership = ownership
+        self._reserve = Reserve(path)
+        self._covered_pages = 0
+        self._changes_when_compacted = 0
         try:
             self._db = sqlite3.connect(
                 path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -38,9 +54,6 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise self._failure(error) from error
         self._cursor = self._db.cursor()
-        # A commit survives the process's death; `maintain` makes it survive the machine's.
-        self.execute("PRAGMA synchronous = NORMAL")
-        self.execute("PRAGMA wal_autocheckpoint = 8000")
 
     @classmethod
     def open(cls, path: Path) -> "SqliteStore":
@@ -55,17 +68,16 @@ class SqliteStore(Store):
             ) from None
         store = cls(path, ownership)
         try:
-            with store.transaction():
-                tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-                store._prepare_tables({name for (name,) in tables})
-            store.execute("PRAGMA journal_mode = WAL")
+            store._prepare()
         except BaseException:
             store.close()
             raise
         return store
 
-    def another(self) -> "SqliteStore":
-        return SqliteStore(self._path)
+    def reader(self) -> "SqliteStore":
+        reader = SqliteStore(self._path)
+        reader.execute("PRAGMA query_only = ON")
+        return reader
 
     def close(self) -> None:
         with suppress(sqlite3.ProgrammingError):  # It is closed already.
@@ -75,7 +87,23 @@ class SqliteStore(Store):
             self._ownership.release()
 
     def maintain(self) -> None:
-        self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        """Sync the log. SQLite keeps no lock on that file, so closing it here drops none."""
+        try:
+            with open(f"{self._path}-wal", "r+b") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            raise self._failure(error) from error
+
+    def compact(self) -> bool:
+        pages = SLICE_BYTES // self._page_size
+        shrinks = self._pragma("auto_vacuum") and self._pragma("freelist_count") >= pages
+        if shrinks:
+            self.atomically(lambda: self._return_pages(pages), frees_space=True)
+        is_idle = self._db.total_changes == self._changes_when_compacted
+        if shrinks or is_idle:
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        self._changes_when_compacted = self._db.total_changes
+        return bool(shrinks)
 
     def execute(self, sql: str, *values: Any) -> list[Any]:
         try:
@@ -83,27 +111,57 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def atomically(self, job: Callable[[], T], *, frees_space: bool = False) -> T:
+        if self._db.in_transaction:
+            return job()
         try:
-            with self._begin():
-                yield
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+            return self._commit(job, frees_space)
+        except NoRoomError:
+            self._reserve.release()
+        try:
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return self._commit(job, frees_space)
+        finally:
+            self._cover(self._pragma("page_count"))
 
     def append(self, appends: Sequence[Append], now: float) -> set[int]:
+        return self.atomically(lambda: self._write(appends, now))
+
+    def _prepare(self) -> None:
+        self._reserve.release()  # Even opening the file takes some room.
+        # A commit survives the process's death; `maintain` makes it survive the machine's.
+        self.execute("PRAGMA synchronous = NORMAL")
+        self.execute(f"PRAGMA wal_autocheckpoint = {LOG_PAGES}")
+        self.execute(f"PRAGMA journal_size_limit = {LOG_BYTES_KEPT}")
+        self.execute("PRAGMA secure_delete = FAST")  # Debian's default logs every freed page.
+        if not self._pragma("page_count"):  # Later, only a VACUUM can turn this on.
+            self.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        self._page_size = self._pragma("page_size")
+
+        def prepare_tables() -> None:
+            tables = self.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            self._prepare_tables({name for (name,) in tables})
+
+        self._commit(prepare_tables, may_use_spare=True)
+        self.execute("PRAGMA journal_mode = WAL")
+        self._cover(self._pragma("page_count"))
+
+    def _commit(self, job: Callable[[], T], may_use_spare: bool) -> T:
         try:
-            with self._begin():
-                return self._write(appends, now)
+            self._cursor.execute("BEGIN IMMEDIATE")
+            with self._db:
+                outcome = job()
+                [(pages,)] = self._cursor.execute("PRAGMA page_count")
+                if not (may_use_spare or pages == self._covered_pages or self._cover(pages)):
+                    raise NoRoomError(f"the store {self._path.name} failed: the disk is full")
+                return outcome
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
-    def _begin(self) -> AbstractContextManager[object]:
-        """What commits or rolls back on exit, unless an outer transaction will."""
-        if self._db.in_transaction:
-            return nullcontext()
-        self._cursor.execute("BEGIN IMMEDIATE")
-        return self._db
+    def _cover(self, pages: int) -> bool:
+        covered = self._reserve.cover(pages * self._page_size)
+        self._covered_pages = pages if covered else 0
+        return covered
 
     def _write(self, appends: Sequence[Append], now: float) -> set[int]:
         execute, cohort_size = self._cursor.execute, self.cohort_size
@@ -125,8 +183,13 @@ class SqliteStore(Store):
         self._cursor.executemany("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", rows)
         return conflicts
 
-    def _failure(self, error: sqlite3.Error) -> StoreError:
-        damaged = getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT")
-        return (DamageError if damaged else StoreError)(
-            f"the store {self._path.name} failed: {error}"
-        )
+    def _return_pages(self, count: int) -> None:
+        for _ in range(count):  # sqlite3 would stop a longer vacuum after its first page.
+            self.execute("PRAGMA incremental_vacuum(1)")
+
+    def _pragma(self, name: str) -> int:
+        return int(self.execute(f"PRAGMA {name}")[0][0])
+
+    def _failure(self, error: Exception) -> StoreError:
+        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        return _FAILURES.get(code, StoreError)(f"the store {self._path.name} failed: {error}")
