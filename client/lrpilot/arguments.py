@@ -54,8 +54,10 @@ def declare(spec: RunSpec, learner: Learner | None, *, may_be_linear: bool) -> N
     spec.options["learner"] = declared if may_be_linear or declared != "unknown" else "network"
 
 
-def amend(saved: RunSpec, asked: RunSpec) -> None:
+def amend(saved: RunSpec, asked: RunSpec, advise: bool | None) -> None:
     """A resumed run adds the bounds, averaging and labels asked for now, and a missing learner."""
+    if advise is not None:
+        saved.advise = bool(advise)
     for bound in ("min_rate", "max_rate"):
         if asked.HasField(bound):
             setattr(saved, bound, getattr(asked, bound))

@@ -11,7 +11,8 @@ from typing import Any, Self
 
 from lrpilot.arguments import amend, declare, horizon_steps, make_route, make_spec
 from lrpilot.checkpoint import Checkpoint
-from lrpilot.core.errors import LrpilotError
+from lrpilot.core.advice import summary
+from lrpilot.core.errors import LrpilotError, ServiceError
 from lrpilot.core.signals import Learner
 from lrpilot.link import Link, open_here
 from lrpilot.observer import Observer
@@ -38,6 +39,7 @@ def start(
     min_rate: float | None = None,
     max_rate: float | None = None,
     average: bool = False,
+    advise: bool | None = None,
     labels: Mapping[str, Any] | None = None,
     resume: Mapping[str, Any] | None = None,
     address: str | Endpoint | None = None,
@@ -55,6 +57,8 @@ def start(
         params: The first anchor. Without it, the first reported parameters are.
         min_rate: No rate is below this, nor above `max_rate`.
         average: Keep `Run.average`, at the cost of one copy of the parameters.
+        advise: The trainer keeps its own rate, and `Run.advice` is the controller's. A resumed
+            run goes on as it was, unless this is True or False.
         labels: Short names and values, such as a seed, to store with the run as text.
         resume: A `state_dict()` to go on from, as a new branch of that run.
         address: HOST:PORT of a service, by default LRPILOT_ADDRESS. With neither, the run
@@ -67,7 +71,7 @@ def start(
     spec = make_spec(name, rate, controller, options, horizon, min_rate, max_rate, average, labels)
     observer = Observer(average=spec.average, first_params=params)
     declare(spec, learner, may_be_linear=observer.may_be_linear())
-    return Run(spec, make_route(address, on_outage, timeout), observer, resume)
+    return Run(spec, make_route(address, on_outage, timeout), observer, resume, advise)
 
 
 class Run:
@@ -79,16 +83,20 @@ class Run:
         route: Route | None,
         observer: Observer,
         resume: Mapping[str, Any] | None,
+        advise: bool | None,
     ) -> None:
-        self._asked, self._route = spec, route
+        self._asked, self._route, self._advise = spec, route, advise
         self._lock = threading.RLock()  # A signal handler may save a checkpoint mid-step.
         self._closed = False
         self._observed_step = 0  # Until the observer has kept that step.
         self._warnings: set[str] = set()
         if resume is None:
-            self._observer = observer
+            self._observer, spec.advise = observer, bool(advise)
             request = OpenRunRequest(run_id=uuid.uuid4().hex, spec=spec)
             self._link = _open_link(request, route, at_start=True)
+            if spec.advise and not self._link.decision.advice_basis:
+                self._link.close()
+                raise ServiceError("the service is too old to advise; upgrade it")
             self._vectors: tuple[str, ...] | None = None  # Those that the observer reports.
             self._note(self._link.decision)
             self._horizon, self._horizon_moved = spec.horizon, False
@@ -103,6 +111,11 @@ class Run:
     @property
     def rate(self) -> float:
         return self._link.decision.rate
+
+    @property
+    def advice(self) -> float | None:
+        """In an advised or pinned run, the controller's rate. None if it cannot tell."""
+        return self._link.decision.advice or None
 
     @property
     def reason(self) -> str:
@@ -186,7 +199,10 @@ class Run:
     def close(self) -> None:
         """End the run, once its last steps are stored or `timeout` has passed. Never raises."""
         with self._between_steps():
-            self._closed, link = True, self._link
+            link = self._link
+            if link.journal.spec.advise and not self._closed:
+                _log_advice(link.journal.spec, link.decision)
+            self._closed = True
             self._route, self._link = None, link.detached()
             link.close()
 
@@ -239,7 +255,8 @@ class Run:
             log.warning("lrpilot: %s.", warning)
 
     def _run_over(self, step: int) -> None:
-        self._warn(OVERRUN_WARNING)
+        if not self._link.journal.spec.advise:
+            self._warn(OVERRUN_WARNING)
         if longer := new_horizon(step, self._horizon, self._link.journal.spec.controller):
             self.horizon = longer
 
@@ -255,7 +272,7 @@ class Run:
         if step > request.parent_step or not request.parent_id:  # A stepless branch is not kept.
             request.parent_id, request.parent_step = request.run_id, step
         request.run_id = uuid.uuid4().hex
-        amend(request.spec, self._asked)
+        amend(request.spec, self._asked, self._advise)
         request.pin.SetInParent()  # Also from an old checkpoint, the branch takes a later pin.
         link = _open_link(request, self._route, at_start=at_start)
         link.decision.step = saved.step  # Ahead of the journal if the rate was being held.
@@ -293,6 +310,11 @@ def _open_link(request: OpenRunRequest, route: Route | None, *, at_start: bool) 
     if route.on_outage == "continue":
         return AheadLink(request, route, at_start=at_start)
     return BlockingLink(request, route)
+
+
+def _log_advice(spec: RunSpec, decision: Decision) -> None:
+    """As a warning, which is the least that Python shows unless logging is set up."""
+    log.warning("lrpilot: %s%s.", spec.name and f"{spec.name!r}: ", summary(spec, decision))
 
 
 def _unlock_runs() -> None:

@@ -71,6 +71,7 @@ class Status(NamedTuple):
     reason: str
     step: int = 0
     pinned: bool = False
+    advice: float | None = None
 
 
 Share = Callable[[Callable[[], Status | None]], Status | None]
@@ -112,6 +113,7 @@ class Driver:
         given = self.arguments
         keywords: dict[str, Any] = {"rate": rate, "horizon": horizon, **given, **(forced or {})}
         keywords["resume"] = resume or given.get("resume")
+        keywords["advise"] = given.advising  # Also on resuming, whatever the checkpoint says.
         defaults = options if options and given.controller == "auto" else {}
         keywords["options"] = {**defaults, **given.options}
         if (declared := given.learner or learner) in (None, *UNDECLARED):
@@ -141,7 +143,8 @@ class Driver:
 
     def metrics(self, applied_rate: float) -> dict[str, float]:
         """For the framework's logger."""
-        return {"lrpilot/rate": applied_rate}
+        advice = self.status.advice
+        return {"lrpilot/rate": applied_rate} | ({"lrpilot/advice": advice} if advice else {})
 
     def warn(self, fault: str, message: str) -> None:
         """Once for each fault, and on one rank."""
@@ -159,7 +162,9 @@ class Driver:
             if not (work() and self.run):
                 return None
             decision = self.run.decision
-            return Status(self.run.rate, decision.reason, decision.step, decision.pinned)
+            return Status(
+                decision.rate, decision.reason, decision.step, decision.pinned, self.run.advice
+            )
 
         if status := self._share(on_leader):
             self.status = status

@@ -43,6 +43,12 @@ class Groups(msgspec.Struct):
             if ratio.disturbed:
                 ratio.lr, ratio.rate = max(lr, alone), rate
 
+    def watch(self, rate: float, lrs: list[float]) -> None:
+        """In place of `move_to`, if the trainer's own schedule is all that moves the rates."""
+        self.rate = rate
+        self.start_lrs += lrs[len(self.start_lrs) :]
+        self.begin(self.start_lrs[: len(lrs)])
+
     def note_written(self, lrs: list[float]) -> None:
         for ratio, lr in zip(self.ratios, lrs, strict=True):
             ratio.written = lr

@@ -71,6 +71,15 @@ def opening(optimizer: Optimizer) -> Iterator[None]:
     vars(optimizer)[OPENING] = before, group_rates(optimizer)
 
 
+@contextlib.contextmanager
+def unmarked(optimizer: Optimizer) -> Iterator[None]:
+    """Around making a scheduler that only advises: a later one would start from its initial_lr."""
+    fresh = [group for group in optimizer.param_groups if "initial_lr" not in group]
+    yield
+    for group in fresh:
+        del group["initial_lr"]
+
+
 def _rates_before_opening(optimizer: Optimizer) -> list[float]:
     rates = group_rates(optimizer)
     before, after = vars(optimizer).get(OPENING, (rates, rates))

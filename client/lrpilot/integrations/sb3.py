@@ -141,13 +141,17 @@ class _Learning(ABC):
         """Take up what was saved, and return the learner and how far off the horizon is."""
 
     def _step(self) -> None:
-        self.run.step(
+        self.driver.advance(self._report)
+        self._apply()
+
+    def _report(self, run: Run) -> bool:
+        run.step(
             params=self._model.policy.parameters(),
             episode_return=self.returns.take_mean(),
             applied_rate=self._applied_rate,
             **self._signals,
         )
-        self._apply()
+        return True
 
     def _log(self) -> None:
         model = self._model

@@ -18,6 +18,7 @@ from lrpilot.integrations.optimizer import (
     opening,
     set_group_rates,
     start_rates,
+    unmarked,
 )
 from lrpilot.integrations.reporter import Reporter
 from lrpilot.integrations.saved import parse
@@ -38,6 +39,7 @@ class _Saved(msgspec.Struct):
     lrs: list[float]
     unreported_rate: float | None
     held: dict[str, float] = {}
+    advice: float | None = None
 
 
 class PilotLR(LRScheduler):
@@ -76,7 +78,7 @@ class PilotLR(LRScheduler):
         for used_up in ("params", "resume"):
             self._arguments.pop(used_up, None)
         self._groups = Groups(self.driver.status.rate, starts[group], starts)
-        with opening(optimizer):
+        with (unmarked if self._arguments.advising else opening)(optimizer):
             super().__init__(optimizer, last_epoch)
 
     @property
@@ -94,13 +96,21 @@ class PilotLR(LRScheduler):
         return self.driver.status.reason
 
     @property
+    def advice(self) -> float | None:
+        """`Run.advice`, on every rank."""
+        return self.driver.status.advice
+
+    @property
     def update_pending(self) -> bool:
         """Whether the optimizer has made an update since the last `step`."""
         return self._reporter.updates.rate is not None
 
     def metrics(self) -> dict[str, float]:
-        """`lrpilot/rate`, for a logger."""
-        return self.driver.metrics(self._of_leading_group(self._lrs))
+        """For a logger: `lrpilot/rate`, and `lrpilot/advice` while there is any."""
+        applied = self._reporter.updates.rate  # Another scheduler may have moved on from it.
+        return self.driver.metrics(
+            self._of_leading_group(self._lrs) if applied is None else applied
+        )
 
     def report(self, **signals: Any) -> None:
         """Hold keywords of `Run.step` for the next `step`. Several losses count as their mean."""
@@ -123,12 +133,14 @@ class PilotLR(LRScheduler):
         lrs, applied = self._lrs, self._reporter.updates.rate
         if self._step_count == 0:  # The constructor's call, which SequentialLR makes again.
             self._groups.begin(lrs)
-        elif self._reporter.step():
-            self._check_followed(applied, lrs)
-            self._groups.move_to(self.driver.status.rate, lrs)
-        else:
+        elif not self._reporter.step():
             self._note_last_lr()
             return
+        elif self._arguments.advising:
+            self._groups.watch(self.driver.status.rate, lrs)
+        else:
+            self._check_followed(applied, lrs)
+            self._groups.move_to(self.driver.status.rate, lrs)
         # Not by the base class's `step`, whose writes to a tensor would have to be read back.
         self._step_count += 1
         self.last_epoch += 1
@@ -151,6 +163,7 @@ class PilotLR(LRScheduler):
             self._lrs,
             self._reporter.updates.rate,
             self._reporter.held_numbers(),
+            self.driver.status.advice,
         )
         state: dict[str, Any] = msgspec.to_builtins(saved)
         return state
@@ -169,7 +182,7 @@ class PilotLR(LRScheduler):
             self._arguments["rate"] = rate = saved.groups.rate
             self.driver.open(rate=rate, **self._rest_of_horizon(max(saved.last_epoch, 0)))
         self._groups, self._reporter.tracked = saved.groups, saved.tracked
-        self.driver.status = Status(saved.groups.rate, saved.reason)
+        self.driver.status = Status(saved.groups.rate, saved.reason, advice=saved.advice)
         self.last_epoch, self.base_lrs = saved.last_epoch, list(saved.base_lrs)
         self._reporter.restore(saved.unreported_rate, saved.held)
         if not self._arguments.advising:
@@ -197,7 +210,7 @@ class PilotLR(LRScheduler):
         return {}
 
     def _check_followed(self, applied: float | None, lrs: list[float]) -> None:
-        if applied is not None and self._groups.ratios and not self._arguments.advising:
+        if applied is not None and self._groups.ratios:
             written = self._of_leading_group([ratio.written for ratio in self._groups.ratios])
             unscaled = self._of_leading_group(self._groups.undisturbed(lrs))
             self._reporter.wiring.note_rates(applied, written, unscaled)

@@ -156,7 +156,7 @@ class _Training:
 
     def _start(self, learner: Learner | None, saved: _Saved | None) -> None:
         forced = {}
-        if self._mode is not Mode.REPLACE and not self._given.advising:
+        if self._mode is not Mode.REPLACE:
             forced["max_rate"] = self._ceiling
         began_at = self._began_at = saved.began_at if saved else self._began_at
         self.reporter.driver.start(

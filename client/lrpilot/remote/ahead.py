@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Sequence
 from queue import Empty, SimpleQueue
@@ -194,6 +195,8 @@ class AheadLink(Link):
             raise InvalidInputError(refusal.error.message)
         if self.vectors is None and (opening := self._outbox.opening):
             self.journal.spec, self.vectors = opening.spec, tuple(opening.vectors)
+        if self.journal.spec.advise and 0 < observation.applied_rate < math.inf:
+            self.decision.rate = observation.applied_rate
         self.decision.step, self.decision.reason = observation.step, HELD
         return self.decision
 

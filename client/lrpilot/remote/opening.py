@@ -32,6 +32,7 @@ def held_opening(request: pb.OpenRunRequest) -> pb.OpenRunResponse:
     spec = request.spec
     latest = request.steps[-1].decision if request.steps else pb.Decision(rate=spec.rate)
     opening = pb.OpenRunResponse(spec=spec, decision=latest, pin=request.pin)
-    opening.decision.rate = min(max(latest.rate, spec.min_rate), spec.max_rate or math.inf)
+    if not spec.advise:
+        opening.decision.rate = min(max(latest.rate, spec.min_rate), spec.max_rate or math.inf)
     opening.decision.reason = HELD
     return opening

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from lrpilot.core.adviser import AdviserState
 from lrpilot.core.controllers.base import Controller, State
 from lrpilot.core.errors import InvalidInputError
 
@@ -16,13 +17,15 @@ FORMAT_VERSION = 1
 _HEADER = struct.Struct("<BI")
 
 
-class Snapshot(msgspec.Struct, array_like=True):
+class Snapshot(msgspec.Struct, array_like=True, omit_defaults=True):
     controller: str
     state_version: int
     state: msgspec.Raw
     horizon: int
     vector_lengths: dict[str, int]
     decision: bytes
+    adviser: AdviserState | None = None
+    advising_state: bytes = b""  # In a pinned run, the state of the adviser's own controller.
 
     def to_bytes(self) -> bytes:
         body = msgspec.msgpack.encode(self)

@@ -25,7 +25,7 @@ def build_controller(
     check_name(spec.name)
     check_labels(spec.labels)
     check_horizon(kind, spec.horizon)
-    setup = Setup(spec.rate, *_bounds(spec, kind), spec.average, policies)
+    setup = Setup(spec.rate, *_bounds(spec, kind), spec.average, policies, spec.advise)
     options = _parse_options(name, kind.options_type, dict(spec.options))
     state = snapshot.state_for(name, kind) if snapshot else kind.state_type()
     controller = kind(setup, options, state)

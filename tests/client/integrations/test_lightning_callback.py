@@ -234,3 +234,20 @@ def test_a_used_callback_pickles_without_its_token(trainer, address):
     pilot = PilotCallback(address=lrpilot.Endpoint(address, token="the-secret-token"))
     trainer(pilot, max_steps=2).fit(Regression(), loader())
     assert b"the-secret-token" not in pickle.dumps(pilot)
+
+
+def test_advice_is_logged_and_leaves_the_modules_schedule_as_it_is(trainer, tmp_path, caplog):
+    def trained(*callbacks):
+        module = Regression(lambda _, o: torch.optim.lr_scheduler.CosineAnnealingLR(o, 40))
+        logger = lightning.pytorch.loggers.CSVLogger(tmp_path)
+        trainer(*callbacks, logger=logger, log_every_n_steps=1).fit(module, loader())
+        return module, logger
+
+    module, logger = trained(PilotCallback(learner="supervised", advise=True))
+    alone, _ = trained()
+    assert (module.rates, module.losses) == (alone.rates, alone.losses)
+    with open(logger.experiment.metrics_file_path) as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["lrpilot/rate"]) for row in rows] == pytest.approx(alone.rates)
+    assert float(rows[-1]["lrpilot/advice"]) > RATE
+    assert ["the gradient suggests about" in line for line in warnings_of(caplog)] == [True]

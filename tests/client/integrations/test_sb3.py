@@ -287,3 +287,22 @@ def test_one_callback_keeps_only_its_latest_run():
 def test_a_misspelt_keyword_is_refused_at_once():
     with pytest.raises(TypeError, match="horizen"):
         PilotCallback(horizen=3)
+
+
+@pytest.mark.parametrize("algorithm", [sb3.PPO, sb3.A2C])
+def test_advice_is_logged_and_leaves_training_as_it_is(algorithm, tmp_path, address, admin, caplog):
+    def trained(pilot):
+        model = model_of(algorithm, learning_rate=lambda left: 1e-4 * (1 + left))
+        model.set_logger(sb3.common.logger.configure(str(tmp_path), ["csv"]))
+        rates = learn(model, 4, pilot, log_interval=1)
+        model = reloaded(model, tmp_path / "model.zip")
+        rates += learn(model, 2, pilot, reset_num_timesteps=False)
+        return rates, model.policy.parameters_to_vector().tolist()
+
+    pilot = PilotCallback(advise=True, labels={"seed": 0}, address=address)
+    assert trained(None) == trained(pilot)
+    with (tmp_path / "progress.csv").open() as file:
+        assert float(list(csv.DictReader(file))[-1]["lrpilot/advice"]) > 2e-4
+    run = admin.find(pilot.run.id)
+    assert (run.latest.decision.step, dict(run.spec.labels)) == (6, {"seed": "0"})
+    assert ["KL suggests about" in line for line in caplog.messages] == [True, True]

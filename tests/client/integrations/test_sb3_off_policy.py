@@ -110,3 +110,13 @@ def test_other_controllers_set_the_rate(controller, options, warnings, caplog):
     pilot = PilotCallback(controller=controller, options=options)
     assert learn(model_of(), STARTS + 10, pilot)[-1] == pilot.run.rate
     assert (pilot.run.decision.step, len(caplog.records)) == (10, warnings)
+
+
+@pytest.mark.parametrize("algorithm", [sb3.DQN, sb3.SAC])
+def test_advice_leaves_training_as_it_is(algorithm):
+    def trained(pilot):
+        model = model_of(algorithm, learning_rate=lambda left: RATE * (1 + left) / 2)
+        return learn(model, STARTS + 12, pilot), model.policy.parameters_to_vector().tolist()
+
+    assert trained(None) == trained(pilot := PilotCallback(advise=True))
+    assert pilot.run.advice > 2 * RATE

@@ -359,3 +359,46 @@ def test_the_run_is_closed_when_its_scheduler_is_dropped(address, admin):
     del scheduler
     gc.collect()
     assert eventually(lambda: admin.find(run_id).presence == PRESENCE_CLOSED)
+
+
+OWN_SCHEDULES = {
+    "one cycle": lambda o: stock.OneCycleLR(o, 0.1, total_steps=HORIZON),
+    "chainable": lambda o: stock.CosineAnnealingLR(o, 30),
+    "from zero": lambda o: stock.LambdaLR(o, lambda step: min(step / 5, 1)),
+}
+
+
+@pytest.mark.parametrize("schedule", OWN_SCHEDULES.values(), ids=OWN_SCHEDULES)
+@pytest.mark.parametrize("made_first", [False, True])
+def test_advice_leaves_the_trainers_schedule_as_it_is(schedule, made_first):
+    def trained(advise):
+        optimizer = optimizer_of(1e-4, 3e-4, kind=torch.optim.Adam)
+        own = None if made_first else schedule(optimizer)
+        pilot = PilotLR(optimizer, advise=True, max_rate=2e-4) if advise else None
+        optimizer.param_groups[0]["lr"] *= 0.9
+        own, rates = own or schedule(optimizer), []
+        for step in range(20):
+            optimizer.step()
+            own.step()
+            if pilot:
+                pilot.step(kl=1e-6)
+                if step == 9:
+                    pilot.load_state_dict(through_a_file(pilot.state_dict()))
+                assert step < 2 or pilot.metrics()["lrpilot/advice"] == pilot.advice > 0
+            rates += rates_of(optimizer)
+        return rates
+
+    assert trained(advise=True) == trained(advise=False)
+
+
+def test_an_advised_checkpoint_hands_over_to_a_scheduler_that_steers():
+    optimizer = optimizer_of(1e-4, 2e-4)
+    own, advising = stock.StepLR(optimizer, 3, 0.1), PilotLR(optimizer, advise=True)
+    for _ in range(5):
+        optimizer.step()
+        own.step()
+        advising.step(kl=1e-6)
+    steering = PilotLR(optimizer_of(1e-4, 2e-4))
+    steering.load_state_dict(advising.state_dict())
+    rates = train(steering, 2, kl=1e-6)
+    assert rates == pytest.approx([1.1e-5, 2.2e-5, 1.21e-5, 2.42e-5])

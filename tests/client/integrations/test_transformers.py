@@ -237,3 +237,27 @@ def test_a_scheduler_that_builds_on_its_last_rate_still_caps_the_run(plain):
     pilot = PilotCallback(learner="unknown", max_rate=RATE / 2)
     rates = train(plain(pilot, model=model, optimizers=optimizers, max_steps=3)).rates
     assert rates == pytest.approx([RATE / 2, RATE / 4, RATE / 8])
+
+
+def test_advice_is_logged_and_leaves_the_schedule_as_it_is_also_on_resuming(
+    plain, tmp_path, caplog
+):
+    options = {"max_steps": 30, "warmup_steps": 3, "lr_scheduler_type": "cosine"}
+    alone = train(plain(**options))
+    ours = train(plain(PilotCallback(advise=True), save_strategy="steps", save_steps=9, **options))
+    assert ["the gradient suggests" in line for line in warnings_of(caplog)] == [True]
+    assert (ours.rates, logged(ours.logs, "loss")) == (alone.rates, logged(alone.logs, "loss"))
+    resumed = train(plain(PilotCallback(advise=True), **options), tmp_path / "checkpoint-9")
+    assert resumed.rates == alone.rates[9:]
+    assert logged(resumed.logs, "lrpilot/advice") == logged(ours.logs, "lrpilot/advice")[-21:]
+
+
+@pytest.mark.parametrize("options", [{}, {"kl_target": 0.01}], ids=str)
+def test_grpo_is_advised_above_its_schedule_only_with_a_kl_target(options, tmp_path):
+    def trained(*callbacks):
+        policy = language.model(attention_dropout=0.1)
+        trainer = language.grpo(tmp_path, list(callbacks), policy, learning_rate=RATE, max_steps=4)
+        return train(trainer).rates, policy.lm_head.weight.tolist()
+
+    assert trained(pilot := PilotCallback(advise=True, options=options)) == trained()
+    assert pilot.run.advice > RATE if options else pilot.run.advice == RATE

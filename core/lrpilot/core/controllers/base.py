@@ -1,9 +1,10 @@
 """What every controller is: a deterministic function of options, state and one observation."""
 
+import copy
 import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
@@ -27,6 +28,7 @@ class Setup:
     max_rate: float
     average: bool
     policies: "PolicyLibrary"
+    advise: bool = False  # No rate that it proposes will be applied.
 
     def clamp(self, rate: float) -> float:
         return min(max(rate, self.min_rate), self.max_rate)
@@ -95,6 +97,17 @@ class Controller(ABC, Generic[OptionsT, StateT]):
 
     def follow(self, decision: Decision, horizon: int) -> None:
         """Go on from a stored decision that another release made, and this one would not have."""
+
+    def level(self, proposal: Proposal) -> tuple[float, str | None]:
+        """For advice: the latest proposal's rate before any warm-up or cooldown, and its signal.
+
+        A controller that moves its rate until a signal answers must name that signal, a key of
+        `advice.EVIDENCE`, and give a `diagnostic` when it acts on it.
+        """
+        return proposal.rate, None
+
+    def copy(self) -> Self:
+        return type(self)(self.setup, self.options, copy.deepcopy(self.state))
 
 
 def require(observation: Observation, field: str, needed_by: str) -> float:

@@ -43,3 +43,6 @@ class AdaptiveKL(Controller[KLOptions, KLState]):
         return Proposal(
             rate, reason, diagnostic=None if broken else kl, threshold=target, diverging=broken
         )
+
+    def level(self, proposal: Proposal) -> tuple[float, str]:
+        return proposal.rate, "kl"

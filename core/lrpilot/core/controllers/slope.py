@@ -77,6 +77,9 @@ class Slope(Controller[SlopeOptions, SlopeState]):
             state.rate, "steady state: cut", state.anchor, state.first_cut, slope, threshold
         )
 
+    def level(self, proposal: Proposal) -> tuple[float, str]:
+        return proposal.rate, "distance"
+
     def _push(self, distance: float) -> None:
         state = self.state
         held = len(state.distances)

@@ -47,7 +47,8 @@ class Auto(Controller[AutoOptions, AutoState]):
         self._plan = Plan(self.setup, start, self.options.kl_target, self.options.warmup or 0)
         kind, rule = RULES.get(self.options.learner), self.state.rule
         if kind and type(rule) is not kind:  # A new run, or one that was declared on resuming.
-            self.state.rule = kind(rule.level if rule else kind.first_rate(start))
+            first = start if self.setup.advise else kind.first_rate(start)
+            self.state.rule = kind(rule.level if rule else first)
 
     def first(self) -> Proposal:
         start, rule = self._plan.start, self.state.rule
@@ -92,6 +93,10 @@ class Auto(Controller[AutoOptions, AutoState]):
             self._plan.horizon = horizon
             state.rule.follow(decision.rate / cooling, decision, self._plan)
             state.ceiling, state.reports = decision.rate, 0  # Any warning is still to be given.
+
+    def level(self, proposal: Proposal) -> tuple[float, str]:
+        rule = self.state.rule or Rule(proposal.rate)
+        return rule.level, rule.signal
 
     def _settle(self, observation: Observation) -> Rule:
         """The rule for this step of an undeclared run. Once in `state`, it is there for good."""
