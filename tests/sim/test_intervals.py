@@ -5,8 +5,9 @@ from scipy import stats
 from lrpilot.sim.intervals import Interval, geometric_interval, mean_interval
 
 
-def test_the_interval_is_students():
-    values = np.random.default_rng(0).normal(3, 2, 7)
+@pytest.mark.parametrize("runs", [2, 3, 7, 42, 100_000])
+def test_the_interval_is_students(runs):
+    values = np.random.default_rng(0).normal(0, 2, runs)
     interval = mean_interval(values)
     assert interval.mean == pytest.approx(values.mean())
     assert (interval.low, interval.high) == pytest.approx(

@@ -1,10 +1,10 @@
 """Means over runs, with 95% confidence intervals."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 
@@ -29,8 +29,7 @@ def mean_interval(values: ArrayLike) -> Interval:
     mean = float(sample.mean())
     if sample.size == 1:
         return Interval(mean)
-    quantile = stdtrit(sample.size - 1, (1 + CONFIDENCE) / 2)
-    margin = float(quantile * sample.std(ddof=1) / np.sqrt(sample.size))
+    margin = float(_student_quantile(sample.size - 1) * sample.std(ddof=1) / np.sqrt(sample.size))
     return Interval(mean, mean - margin, mean + margin)
 
 
@@ -43,3 +42,13 @@ def geometric_interval(values: ArrayLike) -> Interval:
     if logs.low is None or logs.high is None:
         return Interval(float(sample[0]))
     return Interval(*np.exp([logs.mean, logs.low, logs.high]).tolist())
+
+
+@functools.cache
+def _student_quantile(freedom: int) -> float:
+    """A plain install has no SciPy. With t = √ν·tan θ, the density of θ is cos^(ν−1) θ."""
+    angles = np.linspace(
+        0, min(np.pi / 2, 10 / np.sqrt(freedom)), 20_001
+    )  # The rest weighs nothing.
+    mass = np.cumsum(np.cos((angles[:-1] + angles[1:]) / 2) ** (freedom - 1))
+    return float(np.sqrt(freedom) * np.tan(np.interp(CONFIDENCE * mass[-1], mass, angles[1:])))
