@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from lrpilot.core.errors import NotFoundError
+from lrpilot.core.lineage import ancestors
 from lrpilot.remote.channel import Channel
 from lrpilot.remote.endpoint import Endpoint, find_endpoint
 from lrpilot.v1 import service_pb2 as pb
@@ -12,6 +13,7 @@ from lrpilot.v1.addresses import DEFAULT_ADDRESS
 from lrpilot.v1.limits import MAX_PAGE
 
 TIMEOUT = 10.0
+SUMMARY_TIMEOUT = 60.0
 HISTORY_TIMEOUT = 24 * 3600.0  # For a whole stream, whose reader may be a pager.
 
 
@@ -60,11 +62,22 @@ class Admin:
             if inherited and run.parent_id:
                 yield from self._own_steps(batch)
                 batch = {}
-                for ancestor_id, last_step in reversed(self._ancestors(run)):
-                    yield from ((run, chunk) for chunk in self._through(ancestor_id, last_step))
+                for ancestor, last_step in reversed(ancestors(run, self._with_id)):
+                    yield from ((run, chunk) for chunk in self._through(ancestor.run_id, last_step))
             if run.latest.decision.step > run.parent_step:  # Others vanish when they close.
                 batch[run.run_id] = run
         yield from self._own_steps(batch)
+
+    def summaries(
+        self, runs: Iterable[pb.RunInfo], *, timeline: bool = False, curves: bool = False
+    ) -> dict[str, pb.RunSummary]:
+        """By run id. That of a run that is damaged, or has just been deleted, is empty."""
+        found = {run.run_id: pb.RunSummary(run_id=run.run_id) for run in runs}
+        for ids in _pages(found):
+            request = pb.SummarizeRunsRequest(run_ids=ids, timeline=timeline, curves=curves)
+            for response in self._channel.read("SummarizeRuns", request, SUMMARY_TIMEOUT):
+                found.update((summary.run_id, summary) for summary in response.summaries)
+        return found
 
     def pin(self, run_id: str, rate: float | None) -> None:
         """Override a run's rate once its trainer hears of it; None lifts the override."""
@@ -102,19 +115,12 @@ class Admin:
     ) -> Iterator[tuple[pb.RunInfo, pb.ReadHistoryResponse]]:
         return ((runs[chunk.run_id], chunk) for chunk in self.history(runs))
 
-    def _ancestors(self, run: pb.RunInfo) -> list[tuple[str, int]]:
-        """Each stored ancestor's id and the last step that `run` has from it, nearest first."""
-        last_steps = {run.run_id: (last_step := run.parent_step)}
-        while run.parent_id and run.parent_id not in last_steps:  # Clients choose the ids.
-            try:
-                parent = self.find(run.parent_id)
-            except NotFoundError:
-                break
-            if parent.run_id != run.parent_id:  # A name or a prefix matched.
-                break
-            last_steps[parent.run_id] = last_step = min(last_step, run.parent_step)
-            run = parent
-        return list(last_steps.items())[1:]
+    def _with_id(self, run_id: str) -> pb.RunInfo | None:
+        try:
+            run = self.find(run_id)
+        except NotFoundError:
+            return None
+        return run if run.run_id == run_id else None  # A name or a prefix may have matched.
 
     def _through(self, run_id: str, last_step: int) -> Iterator[pb.ReadHistoryResponse]:
         for chunk in self.history([run_id]):

@@ -145,6 +145,13 @@ def test_large_vectors_swell_neither_a_chunk_nor_a_page(runs):
     assert runs.page().ByteSize() < 1000
 
 
+@pytest.mark.parametrize("length", [2, 16_384])
+def test_a_runs_latest_step_comes_without_its_vectors(runs, length):
+    runs.add("x", loss=1.5, **dict.fromkeys(("params", "gradient", "context"), [1.0] * length))
+    for run in (runs.find("x"), *runs.page().runs):
+        assert run.latest.observation == pb.Observation(step=1, loss=1.5, applied_rate=0.5)
+
+
 def test_history_refuses_unknown_runs_and_too_many(runs):
     with pytest.raises(NotFoundError):
         runs.chunks("nobody")

@@ -311,6 +311,77 @@ class ReadHistoryResponse(_message.Message):
     steps: _containers.RepeatedCompositeFieldContainer[Step]
     def __init__(self, run_id: _Optional[str] = ..., steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ...) -> None: ...
 
+class SummarizeRunsRequest(_message.Message):
+    __slots__ = ("run_ids", "timeline", "curves")
+    RUN_IDS_FIELD_NUMBER: _ClassVar[int]
+    TIMELINE_FIELD_NUMBER: _ClassVar[int]
+    CURVES_FIELD_NUMBER: _ClassVar[int]
+    run_ids: _containers.RepeatedScalarFieldContainer[str]
+    timeline: bool
+    curves: bool
+    def __init__(self, run_ids: _Optional[_Iterable[str]] = ..., timeline: bool = ..., curves: bool = ...) -> None: ...
+
+class SummarizeRunsResponse(_message.Message):
+    __slots__ = ("summaries",)
+    SUMMARIES_FIELD_NUMBER: _ClassVar[int]
+    summaries: _containers.RepeatedCompositeFieldContainer[RunSummary]
+    def __init__(self, summaries: _Optional[_Iterable[_Union[RunSummary, _Mapping]]] = ...) -> None: ...
+
+class RunSummary(_message.Message):
+    __slots__ = ("run_id", "recent", "settled_rate", "timeline", "timeline_sampled", "curves")
+    class RecentEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class CurvesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Curve
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Curve, _Mapping]] = ...) -> None: ...
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    RECENT_FIELD_NUMBER: _ClassVar[int]
+    SETTLED_RATE_FIELD_NUMBER: _ClassVar[int]
+    TIMELINE_FIELD_NUMBER: _ClassVar[int]
+    TIMELINE_SAMPLED_FIELD_NUMBER: _ClassVar[int]
+    CURVES_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    recent: _containers.ScalarMap[str, float]
+    settled_rate: float
+    timeline: _containers.RepeatedCompositeFieldContainer[Stretch]
+    timeline_sampled: bool
+    curves: _containers.MessageMap[str, Curve]
+    def __init__(self, run_id: _Optional[str] = ..., recent: _Optional[_Mapping[str, float]] = ..., settled_rate: _Optional[float] = ..., timeline: _Optional[_Iterable[_Union[Stretch, _Mapping]]] = ..., timeline_sampled: bool = ..., curves: _Optional[_Mapping[str, Curve]] = ...) -> None: ...
+
+class Stretch(_message.Message):
+    __slots__ = ("first_step", "last_step", "reasons")
+    class ReasonsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    FIRST_STEP_FIELD_NUMBER: _ClassVar[int]
+    LAST_STEP_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
+    first_step: int
+    last_step: int
+    reasons: _containers.ScalarMap[str, int]
+    def __init__(self, first_step: _Optional[int] = ..., last_step: _Optional[int] = ..., reasons: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class Curve(_message.Message):
+    __slots__ = ("steps", "values")
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    steps: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, steps: _Optional[_Iterable[int]] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
+
 class PinRunRequest(_message.Message):
     __slots__ = ("run_id", "rate")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]

@@ -56,6 +56,11 @@ class LearningRateServiceStub(object):
                 request_serializer=lrpilot_dot_v1_dot_service__pb2.ReadHistoryRequest.SerializeToString,
                 response_deserializer=lrpilot_dot_v1_dot_service__pb2.ReadHistoryResponse.FromString,
                 )
+        self.SummarizeRuns = channel.unary_stream(
+                '/lrpilot.v1.LearningRateService/SummarizeRuns',
+                request_serializer=lrpilot_dot_v1_dot_service__pb2.SummarizeRunsRequest.SerializeToString,
+                response_deserializer=lrpilot_dot_v1_dot_service__pb2.SummarizeRunsResponse.FromString,
+                )
         self.PinRun = channel.unary_unary(
                 '/lrpilot.v1.LearningRateService/PinRun',
                 request_serializer=lrpilot_dot_v1_dot_service__pb2.PinRunRequest.SerializeToString,
@@ -132,6 +137,13 @@ class LearningRateServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SummarizeRuns(self, request, context):
+        """Streams what runs have come to, in the order asked. Unknown and damaged runs are left out.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PinRun(self, request, context):
         """Overrides a run's rate from its next step on, or lifts the override.
         """
@@ -190,6 +202,11 @@ def add_LearningRateServiceServicer_to_server(servicer, server):
                     servicer.ReadHistory,
                     request_deserializer=lrpilot_dot_v1_dot_service__pb2.ReadHistoryRequest.FromString,
                     response_serializer=lrpilot_dot_v1_dot_service__pb2.ReadHistoryResponse.SerializeToString,
+            ),
+            'SummarizeRuns': grpc.unary_stream_rpc_method_handler(
+                    servicer.SummarizeRuns,
+                    request_deserializer=lrpilot_dot_v1_dot_service__pb2.SummarizeRunsRequest.FromString,
+                    response_serializer=lrpilot_dot_v1_dot_service__pb2.SummarizeRunsResponse.SerializeToString,
             ),
             'PinRun': grpc.unary_unary_rpc_method_handler(
                     servicer.PinRun,
@@ -339,6 +356,23 @@ class LearningRateService(object):
         return grpc.experimental.unary_stream(request, target, '/lrpilot.v1.LearningRateService/ReadHistory',
             lrpilot_dot_v1_dot_service__pb2.ReadHistoryRequest.SerializeToString,
             lrpilot_dot_v1_dot_service__pb2.ReadHistoryResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def SummarizeRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/lrpilot.v1.LearningRateService/SummarizeRuns',
+            lrpilot_dot_v1_dot_service__pb2.SummarizeRunsRequest.SerializeToString,
+            lrpilot_dot_v1_dot_service__pb2.SummarizeRunsResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from grpc import StatusCode
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
@@ -25,6 +26,18 @@ def failure(call, *arguments):
     with pytest.raises(grpc.RpcError) as caught:
         call(*arguments)
     return caught.value.code(), caught.value.details()
+
+
+def test_the_number_of_a_removed_field_is_reserved():
+    file = FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb)
+    free = {}
+    for message in file.message_type:
+        taken = {field.number for field in message.field}
+        taken.update(*(range(span.start, span.end) for span in message.reserved_range))
+        if gaps := set(range(1, max(taken, default=0))) - taken:
+            free[message.name] = gaps
+    assert free.pop("Observation") <= set(range(21, 30))  # Never used: left for new signals.
+    assert free == {}
 
 
 def test_the_stream_answers_each_request_in_order(stub):

@@ -3,17 +3,19 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 from google.protobuf.message import DecodeError
 
 from lrpilot.core.errors import InvalidInputError, LimitError, NotFoundError
-from lrpilot.core.signals import VECTORS
+from lrpilot.core.lineage import roots
 from lrpilot.core.snapshot import Snapshot
 from lrpilot.core.spec import check_name
 from lrpilot.server.engine.cache import load_run
+from lrpilot.server.engine.history import FIRST_READ_STEPS, History
+from lrpilot.server.engine.summary import summarize
 from lrpilot.server.store.base import Store
-from lrpilot.server.store.records import Head, Listing, RunFilter
+from lrpilot.server.store.records import DamageError, Head, Listing, RunFilter, without_vectors
 from lrpilot.v1 import service_pb2 as pb
 from lrpilot.v1.limits import MAX_PAGE
 
@@ -21,7 +23,7 @@ SILENT_AFTER_SECONDS = 600.0
 DEFAULT_PAGE = 100
 CHUNK_BYTES = 256 * 1024
 CANDIDATES = 3
-FIRST_READ_STEPS = 16  # Small, because a step with vectors can weigh 400 kB.
+SUMMARIES_PER_MESSAGE = 25
 
 
 def presence(head: Head) -> "pb.Presence":
@@ -39,8 +41,7 @@ class Catalog:
         size = min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
         found = self._store.find(_filter(request), size + 1)
         token = str(found[size - 1].head.key) if len(found) > size else ""
-        runs = (_without_vectors(_describe(listing)) for listing in found[:size])
-        return pb.ListRunsResponse(runs=runs, next_page_token=token)
+        return pb.ListRunsResponse(runs=map(_describe, found[:size]), next_page_token=token)
 
     def get_run(self, request: pb.GetRunRequest) -> pb.GetRunResponse:
         reference = request.reference
@@ -64,10 +65,21 @@ class Catalog:
         return pb.GetRunResponse(run=_describe(found[0]))
 
     def read_history(self, request: pb.ReadHistoryRequest) -> Iterator[pb.ReadHistoryResponse]:
-        if len(request.run_ids) > MAX_PAGE:
-            raise LimitError(f"a request may read at most {MAX_PAGE} runs")
+        _check_count(request.run_ids)
         for run_id in request.run_ids:
             yield from self._chunks(run_id, request.after_step)
+
+    def summarize_runs(
+        self, request: pb.SummarizeRunsRequest
+    ) -> Iterator[pb.SummarizeRunsResponse]:
+        _check_count(request.run_ids)
+        size = 1 if request.timeline or request.curves else SUMMARIES_PER_MESSAGE
+        for start in range(0, len(request.run_ids), size):
+            response = pb.SummarizeRunsResponse()
+            for run_id in request.run_ids[start : start + size]:
+                with contextlib.suppress(NotFoundError, DamageError, DecodeError):
+                    response.summaries.append(summarize(History(self._store, run_id), request))
+            yield response
 
     def _chunks(self, run_id: str, after: int) -> Iterator[pb.ReadHistoryResponse]:
         """Each read is sized by the steps before it, and a short run makes one message."""
@@ -86,6 +98,11 @@ class Catalog:
                 chunk = pb.ReadHistoryResponse(run_id=run_id)
         if chunk.steps:
             yield chunk
+
+
+def _check_count(run_ids: Sized) -> None:
+    if len(run_ids) > MAX_PAGE:
+        raise LimitError(f"a request may read at most {MAX_PAGE} runs")
 
 
 def _filter(request: pb.ListRunsRequest) -> RunFilter:
@@ -128,11 +145,10 @@ def _newest_branches(newest_first: list[Listing]) -> list[Listing]:
 
     A branch without a step may be an idle copy, so it yields to a live run that has steps.
     """
-    roots: dict[str, str] = {}
+    root_of = roots({origin.id: origin.parent_id for origin, *_ in reversed(newest_first)})
     families: dict[str, Listing] = {}
     for listing in reversed(newest_first):
-        parent = listing.origin.parent_id
-        root = roots[listing.origin.id] = roots.get(parent, parent or listing.origin.id)
+        root = root_of[listing.origin.id]
         older = families.get(root)
         is_training = older and _has_steps(older) and presence(older.head) == pb.PRESENCE_LIVE
         if _has_steps(listing) or not is_training:
@@ -142,13 +158,6 @@ def _newest_branches(newest_first: list[Listing]) -> list[Listing]:
 
 def _has_steps(listing: Listing) -> bool:
     return listing.head.step > listing.origin.parent_step
-
-
-def _without_vectors(run: pb.RunInfo) -> pb.RunInfo:
-    """With them, a page could weigh 400 MB."""
-    for field in VECTORS:
-        run.latest.observation.ClearField(field)
-    return run
 
 
 def _describe(listing: Listing) -> pb.RunInfo:
@@ -166,6 +175,7 @@ def _describe(listing: Listing) -> pb.RunInfo:
     info.latest.decision.step = head.step
     with contextlib.suppress(DecodeError, InvalidInputError):  # A damaged run is still listed.
         if latest:
+            latest = latest._replace(observation=without_vectors(latest.observation))
             info.latest.CopyFrom(latest.fill(pb.Step()))
         elif snapshot and not _has_steps(listing):
             info.latest.decision.ParseFromString(Snapshot.from_bytes(snapshot).decision)

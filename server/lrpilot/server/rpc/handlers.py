@@ -1,11 +1,10 @@
 """LearningRateService's methods."""
 
 import asyncio
-import functools
 import hmac
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any, TypeVar
 
@@ -53,11 +52,11 @@ class Handlers:
             return pb.ListPoliciesResponse(policies=policies.describe())
 
         write, read = self._dispatcher.call, self._read
-        history = functools.partial(self._read_history, catalog)
         methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
             "StepSize": grpc.stream_stream_rpc_method_handler(self._guarded(self._step_stream)),
             "StepSizeOnce": grpc.unary_unary_rpc_method_handler(self._guarded(self._step)),
-            "ReadHistory": grpc.unary_stream_rpc_method_handler(self._guarded(history)),
+            "ReadHistory": self._streamed(pb.ReadHistoryRequest, catalog.read_history),
+            "SummarizeRuns": self._streamed(pb.SummarizeRunsRequest, catalog.summarize_runs),
             "OpenRun": self._unary(pb.OpenRunRequest, lifecycle.open, write),
             "CloseRun": self._unary(pb.CloseRunRequest, lifecycle.close, write),
             "PinRun": self._unary(pb.PinRunRequest, lifecycle.pin, write),
@@ -84,11 +83,6 @@ class Handlers:
         self._metrics.request_seconds.observe(time.perf_counter() - started)
         return response
 
-    async def _read_history(self, catalog: Catalog, request: bytes, context: Context) -> None:
-        chunks = catalog.read_history(_parse(pb.ReadHistoryRequest, request))
-        while (chunk := await self._read(lambda: next(chunks, None))) is not None:
-            await context.write(chunk.SerializeToString())
-
     async def _read(self, job: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._reader.submit(job))
 
@@ -100,6 +94,18 @@ class Handlers:
             return response.SerializeToString()
 
         return grpc.unary_unary_rpc_method_handler(self._guarded(handle))
+
+    def _streamed(
+        self, request_type: type[Message], method: Callable[[Any], Iterator[Message]]
+    ) -> "grpc.RpcMethodHandler[Any, Any]":
+        """Each message is a job of its own, so that other reads get their turn."""
+
+        async def handle(request: bytes, context: Context) -> None:
+            messages = method(_parse(request_type, request))
+            while (message := await self._read(lambda: next(messages, None))) is not None:
+                await context.write(message.SerializeToString())
+
+        return grpc.unary_stream_rpc_method_handler(self._guarded(handle))
 
     def _guarded(self, handle: Callable[[Any, Context], Awaitable[Any]]) -> Callable[..., Any]:
         """Check the token first, and turn any failure into a status."""

@@ -1,0 +1,90 @@
+"""The rate that a run settled on before its cooldown, from its stored steps."""
+
+import math
+import statistics
+from collections.abc import Callable
+
+from lrpilot.server.engine.history import History
+from lrpilot.v1 import service_pb2 as pb
+
+# Stores hold these words, so one stays here even if no controller still says it.
+COOLING = {"cooling down to the horizon", "horizon reached", "linear decay", "settled: decaying"}
+INTERVALS = 16  # In one round of a search.
+MEDIAN_OF = 5
+Cost = Callable[[pb.Decision, pb.Observation], float]
+
+
+def settled_rate(history: History) -> float | None:
+    """None if no step from before the cooldown is stored."""
+    spec = history.spec
+    ends = list(history.at([history.last]))
+    if not ends:
+        return None
+    [(latest, observation)] = ends
+    if spec.advise:  # No reason marks the cooldown of a trainer's own schedule.
+        return (_cheapest(history, _depth_of_own_rate) or latest).rate
+    horizon = _horizon(spec, observation)
+    if horizon and spec.options.get("learner") == "supervised" and (levels := _levels(history)):
+        return statistics.median_low(levels[-MEDIAN_OF:])
+    if not horizon and latest.reason not in COOLING:
+        return _usual_rate(history, latest.step)
+    # A longer horizon usually ends a cooldown, and then only the next one counts.
+    rate = _before_cooling(history, horizon) or _before_cooling(history, None)
+    return rate or (spec.rate if history.first == 1 else None)
+
+
+def _before_cooling(history: History, horizon: int | None) -> float | None:
+    """The usual rate before the first step that cools down to this horizon, or to any."""
+
+    def lateness(decision: pb.Decision, observation: pb.Observation) -> float:
+        counts = decision.reason in COOLING and horizon in (None, _horizon(spec, observation))
+        return decision.step if counts else math.inf
+
+    spec = history.spec
+    cooling = _cheapest(history, lateness)
+    return _usual_rate(history, cooling.step - 1 if cooling else history.last)
+
+
+def _depth_of_own_rate(decision: pb.Decision, _: pb.Observation) -> float:
+    """Lowest at the trainer's peak. A run may have been steered before it was resumed to advise."""
+    return -decision.rate if decision.advice_basis and not decision.pinned else math.inf
+
+
+def _horizon(spec: pb.RunSpec, observation: pb.Observation) -> int:
+    return observation.horizon if observation.HasField("horizon") else spec.horizon
+
+
+def _levels(history: History) -> list[float]:
+    """The supervised rule decays throughout. Its threshold is the rate before that decay."""
+    steps = history.at(_evenly(history.first, history.last, INTERVALS), observations=False)
+    return [
+        decision.rate if decision.pinned else decision.threshold
+        for decision, _ in steps
+        if decision.pinned or decision.HasField("threshold")
+    ]
+
+
+def _usual_rate(history: History, through: int) -> float | None:
+    """The median over the last tenth of the steps up to this one."""
+    first = max(history.first, through - max(through // 10, 2))
+    steps = history.at(_evenly(first, through, MEDIAN_OF - 1), observations=False)
+    rates = [decision.rate for decision, _ in steps if decision.reason not in COOLING]
+    return statistics.median_low(rates) if rates else None
+
+
+def _cheapest(history: History, cost: Cost) -> pb.Decision | None:
+    """The step with the lowest finite cost, sought on ever finer grids."""
+    low, high, best, lowest = history.first, history.last, None, math.inf
+    while True:
+        for step in history.at(_evenly(low, high, INTERVALS)):
+            if (price := cost(*step)) < lowest:
+                best, lowest = step[0], price
+        stride = math.ceil((high - low) / INTERVALS)
+        if stride <= 1 or best is None:
+            return best
+        low, high = best.step - stride, best.step + stride
+
+
+def _evenly(first: int, last: int, intervals: int) -> list[int]:
+    steps = {first + (last - first) * index // intervals for index in range(intervals + 1)}
+    return sorted(steps) if first <= last else []
