@@ -30,6 +30,13 @@ class Operator:
             run.step()
         return run
 
+    def seed(self, name, returns, **arguments):
+        """A finished run that reported these returns."""
+        with self.start(name, 0, **arguments) as run:
+            for value in returns:
+                run.step(episode_return=value)
+        return run
+
     def age(self, run, seconds):
         self.sql(
             "UPDATE heads SET seen = seen - ? WHERE run = (SELECT key FROM runs WHERE id = ?)",

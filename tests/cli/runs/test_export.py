@@ -33,6 +33,35 @@ def test_both_formats_hold_each_step_exactly(runs):
     assert (second["loss"], second["kl"], second["run_id"]) == (None, 0, run.id)
 
 
+def test_new_columns_come_after_those_of_the_first_release(runs):
+    assert runs("export", runs.start(labels={"seed": 1}).id).startswith(
+        "run_id,name,step,time,rate,applied_rate,reason,phase,pinned,diagnostic,threshold,anchor,"
+        "settled_since,distance,moved,episode_return,loss,kl,inherited_from,"
+    )
+
+
+def test_labels_get_columns_in_which_they_stay_text(runs):
+    labels = [{"seed": "1", "@\x1b": "=1+1"}, {"seed": 'a,"b"\n'}, {}]
+    for each in labels:
+        runs.start("x", labels=each)
+    cells = [(row["label.seed"], row["label.@\\x1b"]) for row in table(runs("export", "--all"))]
+    assert cells == [("1", "'=1+1"), ('a,"b"\n', ""), ("", "")]
+    assert [step.get("labels", {}) for step in lines(runs("export", "--all", "--json"))] == labels
+    assert len(table(runs("export", "--label", "seed=1"))) == 1
+
+
+def test_advice_stands_beside_the_trainers_own_rate(runs):
+    run = runs.start("x", 0, controller="auto", learner="on-policy", rate=3e-5, advise=True)
+    run.step(), run.step(kl=1e-3)
+    first, second = table(runs("export", "x"))
+    assert (first["advice"], float(second["advice"])) == ("", run.advice)
+    assert (float(second["rate"]), second["advice_basis"]) == (3e-5, "KL")
+    assert [step.get("advice") for step in lines(runs("export", "x", "--json"))] == [
+        None,
+        run.advice,
+    ]
+
+
 def test_json_lines_carry_vectors(runs):
     run = runs.start()
     observation = pb.Observation(run_id=run.id, step=2, gradient=[1, 2])

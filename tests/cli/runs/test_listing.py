@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -56,10 +57,84 @@ def test_show_gives_settings_and_the_latest_step(runs):
 
 def test_a_name_stays_text_in_every_command(runs):
     run = runs.start(HOSTILE)
-    for command in (["list"], ["show", HOSTILE], ["pin", run.id, 0.1], ["unpin", run.id]):
+    for command in (
+        ["list"],
+        ["show", HOSTILE],
+        ["pin", run.id, 0.1],
+        ["unpin", run.id],
+        ["compare", HOSTILE],
+    ):
         assert SHOWN in runs(*command)
         assert runs(*command, "--json").isascii()
     assert runs.json("show", run.id)["name"] == HOSTILE
+
+
+def test_a_finished_run_shows_its_recent_mean_and_not_the_foot_of_its_cooldown(runs):
+    returns = [0] * 180 + [115] * 19 + [-25]
+    runs.seed("x", returns, controller="auto", learner="network", rate=0.25, horizon=200)
+    assert runs("list").splitlines()[1].split()[3:7] == ["200/200", "0.25", "108", "-"]
+    for record in (runs.json("show", "x"), *runs.json("list")["runs"]):
+        assert (record["rate"], record["episode_return"]) == (0.00025, -25)
+        assert (record["settled_rate"], record["recent_loss"]) == (0.25, None)
+        assert record["recent_return"] == pytest.approx(108)
+    lines = [" ".join(line.split()) for line in runs("show", "x").splitlines()]
+    assert {"settled rate 0.25", "recent return 108"} <= {*lines}
+    assert lines[-3:] == [
+        "1-180 holding the start rate",
+        "181-199 cooling down to the horizon",
+        "200 horizon reached",
+    ]
+
+
+def test_reasons_that_take_turns_share_a_line_of_the_timeline(runs):
+    run = runs.start("x", 0, controller="kl", rate=1e-3)
+    for kl in [1.0, 1e-4, 1.0] * 10:
+        run.step(kl=kl)
+    assert runs.json("show", "x")["timeline"][1] == {
+        "first": 2,
+        "last": 29,
+        "reasons": [
+            {"reason": "KL above target", "steps": 18},
+            {"reason": "KL below target", "steps": 10},
+        ],
+    }
+    assert "KL above target (18); KL below target (10)\n" in runs("show", "x")
+
+
+def test_show_gives_an_advised_runs_advice(runs):
+    run = runs.start("x", 0, controller="auto", learner="on-policy", rate=3e-5, advise=True)
+    for _ in range(30):
+        run.step(kl=1e-3)
+    shown = runs.json("show", "x")
+    assert (shown["advise"], shown["settled_rate"], shown["advice"]) == (True, 3e-5, run.advice)
+    assert re.match(r"KL suggests about [\d.]+× your rate", shown["advice_summary"])
+    assert shown["advice_summary"] in runs("show", "x")
+    assert runs.json("show", runs.start().id)["advice_summary"] is None
+
+
+def test_labels_are_shown_and_filter_exactly(runs):
+    first = runs.start("x", labels={"seed": 1, "env": "a=b"})
+    second = runs.start("x", labels={"seed": 10, "env": ""})
+    runs.start("x")
+    assert runs.ids("--label", "seed=1") == runs.ids("--label", "env=a=b") == [first.id]
+    assert runs.ids("--label", "env=", "--limit", 1) == [second.id]
+    assert runs.ids("--label", "seed=1", "--label", "seed=10") == []
+    assert runs.json("show", first.id)["labels"] == {"env": "a=b", "seed": "1"}
+    assert "env=a=b, seed=1\n" in runs("list")
+    assert "env=a=b, seed=1\n" in runs("show", first.id)
+    for typed in ("seed", "=1"):
+        assert "KEY=VALUE" in runs.refusal("list", "--label", typed)
+
+
+def test_a_label_stays_text_in_every_command(runs):
+    key = "\x1b[1m\u202e"
+    run = runs.start("x", labels={key: HOSTILE})
+    for command in (["list"], ["show", "x"], ["compare", "x", "--by", key]):
+        assert "\\x1b[1m\\u202e==[red]" in runs(*command)
+        assert not {"\x1b", "\x9b", "\r", "\u202e"} & {*runs(*command)}
+        assert runs(*command, "--json").isascii()
+    assert runs.json("show", "x")["labels"] == {key: HOSTILE}
+    assert runs.ids("--label", f"{key}={HOSTILE}") == [run.id]
 
 
 @pytest.mark.parametrize("command", ["show", "plot", "export", "unpin", "delete"])

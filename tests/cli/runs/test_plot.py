@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lrpilot.admin import Admin
-from lrpilot.cli.runs.traces import read_traces, thin
+from lrpilot.cli.runs.traces import read_traces, thin, thin_with_gaps
 from tests.support import library
 
 library("matplotlib")
@@ -56,6 +56,25 @@ def test_a_sharp_fall_is_a_cut_and_a_smooth_decay_is_not(runs, tmp_path):
         adaptive.step(kl=kl)
     drawn = runs.json("plot", "decay", "backoff", "kl", "-o", tmp_path / "x.pdf")["runs"]
     assert [run["cuts"] for run in drawn] == [[], [], [3]]
+
+
+def test_advice_is_drawn_beside_the_rate_and_told_in_the_legend(runs, tmp_path):
+    settings = {"controller": "auto", "learner": "on-policy", "rate": 3e-5, "advise": True}
+    run, advice = runs.start("x", 0, labels={"seed": "$\x1b"}, **settings), []
+    for _ in range(20):
+        run.step(kl=1e-3)
+        advice.append(run.advice)
+    figure = figure_of(runs, "x")
+    assert [line.get_ydata().tolist() for line in figure.axes[0].lines] == [[3e-5] * 20, advice]
+    [drawn] = runs.json("plot", "x", "-o", tmp_path / "x.png")["runs"]
+    key = figure.legends[0].get_texts()[0].get_text()
+    assert key == f"x ({run.id[:8]}) seed=$\\x1b: {drawn['advice_summary']}"
+    assert "KL suggests about" in key
+
+
+def test_the_advice_of_two_pins_is_not_joined():
+    _, y = thin_with_gaps(np.arange(6.0), np.array([math.nan, 1, 2, math.nan, 3, 4]), 10)
+    np.testing.assert_array_equal(y, [1, 2, math.nan, 3, 4])
 
 
 def test_names_stay_text_in_the_legend(runs, tmp_path):

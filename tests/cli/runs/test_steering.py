@@ -39,6 +39,36 @@ def test_pin_refuses_a_rate_out_of_bounds_and_a_closed_run(runs):
     assert "closed" in runs.refusal("pin", run.id, 0.1)
 
 
+def test_filters_pin_and_unpin_every_open_seed(runs):
+    *seeds, closed = (runs.start("x", labels={"arm": "a"}) for _ in range(3))
+    other = runs.start("x", labels={"arm": "b"})
+    closed.close()
+    pinned = runs.json("pin", "--name", "x", "--label", "arm=a", 0.125)["runs"]
+    assert [(run["id"], run["pinned_rate"]) for run in pinned] == [(s.id, 0.125) for s in seeds]
+    assert [run.step() for run in (*seeds, other)] == [0.125, 0.125, 0.5]
+    assert runs("unpin", "--name", "x").count("Unpinned") == 2
+    assert [run.step() for run in seeds] == [0.5, 0.5]
+
+
+def test_a_seed_that_refuses_a_pin_is_named_and_the_others_are_pinned(runs):
+    bounded, free = runs.start("x", max_rate=1), runs.start("x")
+    refusal = runs.refusal("pin", "--name", "x", 2)
+    assert all(part in refusal for part in (bounded.id[:8], "max_rate", "1 of 2 runs"))
+    assert (bounded.step(), free.step()) == (0.5, 2)
+
+
+def test_pin_does_nothing_without_a_clear_choice(runs):
+    run = runs.start("x")
+    runs.start("done").close()
+    assert "choose runs" in runs.refusal("pin", 0.1)
+    assert "choose runs" in runs.refusal("unpin")
+    assert "choose runs" in runs.refusal("pin", "x", "--name", "x", 0.1)
+    assert "'--lable'" in runs.refusal("pin", "--name", "x", "--lable", "seed=1", 0.1)
+    assert "no runs match" in runs.refusal("pin", "--label", "seed=1", 0.1)
+    assert "closed" in runs.refusal("pin", "--name", "done", 0.1)
+    assert run.step() == 0.5
+
+
 def test_delete_spares_a_live_run_and_says_so(runs):
     live, closed = runs.start(), runs.start()
     closed.close()

@@ -2,6 +2,7 @@
 
 import click
 
+from lrpilot.cli.runs.compare import compare
 from lrpilot.cli.runs.delete import delete
 from lrpilot.cli.runs.export import export
 from lrpilot.cli.runs.listing import list_runs
@@ -10,7 +11,7 @@ from lrpilot.cli.runs.plot import plot
 from lrpilot.cli.runs.show import show
 
 
-@click.group(commands=[list_runs, show, plot, export, pin, unpin, delete])
+@click.group(commands=[list_runs, show, compare, plot, export, pin, unpin, delete])
 def runs() -> None:
     """See and steer the service's runs.
 

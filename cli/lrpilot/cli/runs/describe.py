@@ -1,9 +1,19 @@
 """A run as the commands present it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lrpilot.cli.runs.text import ago, columns, json_text, number, printable, shorten
+from lrpilot.cli.runs.text import (
+    ago,
+    assignments,
+    columns,
+    json_text,
+    json_texts,
+    number,
+    printable,
+    shorten,
+)
+from lrpilot.core import advice
 from lrpilot.core.signals import REPORTED
 from lrpilot.v1 import service_pb2 as pb
 
@@ -13,7 +23,7 @@ PHASES = {
     pb.PHASE_DIVERGING: "diverging",
 }
 PRESENCES = {pb.PRESENCE_LIVE: "live", pb.PRESENCE_SILENT: "silent", pb.PRESENCE_CLOSED: "closed"}
-HEADINGS = ("ID", "STATE", "CONTROLLER", "STEP", "RATE", "RETURN", "LOSS", "SEEN", "NAME")
+OUTCOMES = {"episode_return": "return", "loss": "loss"}  # Those in a summary, by their labels.
 SHORT_ID = 8  # Among 10,000 random ids, a given prefix is shared once in 400,000 times.
 RANDOM_ID = 32
 NAME_LENGTH = 100
@@ -57,8 +67,29 @@ def progress(run: pb.RunInfo) -> str:
     return f"{step}/{run.spec.horizon}" if 0 < run.spec.horizon >= step else str(step)
 
 
-def table(runs: Sequence[pb.RunInfo]) -> list[str]:
-    return list(columns([HEADINGS, *map(_row, runs)]))
+def controller(run: pb.RunInfo) -> str:
+    return f"{run.spec.controller} (advice)" if run.spec.advise else run.spec.controller
+
+
+def advice_line(run: pb.RunInfo) -> str:
+    return advice.summary(run.spec, run.latest.decision)
+
+
+def advice_record(run: pb.RunInfo) -> Any:
+    return json_text(line) if (line := advice_line(run)) else None
+
+
+def table(
+    runs: Sequence[pb.RunInfo], summaries: Mapping[str, pb.RunSummary] | None = None
+) -> list[str]:
+    rows = [_row(run, summaries[run.run_id] if summaries else None) for run in runs]
+    headings = [key for key in rows[0] if key != "LABELS" or any(row[key] for row in rows)]
+    return list(columns([headings, *([row[key] for key in headings] for row in rows)]))
+
+
+def summary_record(summary: pb.RunSummary) -> dict[str, float | None]:
+    recent = {f"recent_{label}": summary.recent.get(name) for name, label in OUTCOMES.items()}
+    return {**recent, "settled_rate": optional(summary, "settled_rate")}
 
 
 def record(run: pb.RunInfo) -> dict[str, Any]:
@@ -67,20 +98,24 @@ def record(run: pb.RunInfo) -> dict[str, Any]:
     return {
         "id": run.run_id,
         "name": json_text(spec.name),
+        "labels": json_texts(spec.labels),
         "state": state(run),
         "presence": PRESENCES[run.presence],
         "phase": PHASES.get(decision.phase),
         "controller": spec.controller,
-        "options": {key: json_text(value) for key, value in sorted(spec.options.items())},
+        "options": json_texts(spec.options),
         "start_rate": spec.rate,
         "min_rate": optional(spec, "min_rate"),
         "max_rate": optional(spec, "max_rate"),
         "horizon": spec.horizon or None,
         "average": spec.average,
+        "advise": spec.advise,
         "step": decision.step,
         "rate": decision.rate,
         "reason": json_text(decision.reason),
         "pinned_rate": optional(run, "pinned_rate"),
+        "advice": optional(decision, "advice"),
+        "advice_summary": advice_record(run),
         "diagnostic": optional(decision, "diagnostic"),
         "threshold": optional(decision, "threshold"),
         "settled_since": decision.settled_since or None,
@@ -92,16 +127,20 @@ def record(run: pb.RunInfo) -> dict[str, Any]:
     }
 
 
-def _row(run: pb.RunInfo) -> tuple[str, ...]:
-    observation, pin = run.latest.observation, optional(run, "pinned_rate")
-    return (
-        short_id(run.run_id),
-        state(run),
-        run.spec.controller,
-        progress(run),
-        f"{number(pin)} pinned" if pin else number(run.latest.decision.rate),
-        number(latest_return(run)),
-        number(optional(observation, "loss")),
-        ago(run.last_seen),
-        printable(shorten(run.spec.name, NAME_LENGTH)),
-    )
+def _row(run: pb.RunInfo, summary: pb.RunSummary | None) -> dict[str, str]:
+    spec = run.spec
+    row = {
+        "ID": short_id(run.run_id),
+        "STATE": state(run),
+        "CONTROLLER": controller(run),
+        "STEP": progress(run),
+    }
+    if summary:
+        pin = run.presence != pb.PRESENCE_CLOSED and run.pinned_rate
+        row["RATE"] = f"{number(pin)} pinned" if pin else number(optional(summary, "settled_rate"))
+        row |= {label.upper(): number(summary.recent.get(name)) for name, label in OUTCOMES.items()}
+    return row | {
+        "SEEN": ago(run.last_seen),
+        "NAME": printable(shorten(spec.name, NAME_LENGTH)),
+        "LABELS": printable(shorten(assignments(spec.labels), NAME_LENGTH)),
+    }

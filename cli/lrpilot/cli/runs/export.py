@@ -48,7 +48,7 @@ def export(
     format_name = format_name or SUFFIXES.get(out.suffix.lower(), "jsonl" if as_json else "csv")
     to_file, steps = str(out) != "-", 0
     with replacing(out) if to_file else contextlib.nullcontext(sys.stdout.buffer) as stream:
-        writer = Csv(stream) if format_name == "csv" else JsonLines(stream)
+        writer = Csv(stream, runs) if format_name == "csv" else JsonLines(stream)
         for run, chunk in admin.steps(runs, inherited=not own_steps):
             writer.write(run, chunk)
             steps += len(chunk.steps)

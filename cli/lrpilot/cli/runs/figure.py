@@ -1,22 +1,28 @@
-"""Drawing traces. This is the only module of `lrpilot runs` that needs Matplotlib."""
+"""The figure of `lrpilot runs plot`: each run's own steps."""
 
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from lrpilot.cli.runs.describe import title
-from lrpilot.cli.runs.fonts import legible
-from lrpilot.cli.runs.traces import Floats, Trace, thin
+from lrpilot.cli.runs.describe import advice_line, title
+from lrpilot.cli.runs.drawing import (
+    NAME_LENGTH,
+    add_legend,
+    colours,
+    drawable,
+    spans_a_decade,
+    stacked_panels,
+)
+from lrpilot.cli.runs.text import assignments, printable, shorten
+from lrpilot.cli.runs.traces import Floats, Trace, thin, thin_with_gaps
 from lrpilot.core.signals import REPORTED
-from lrpilot.sim.plotting import COLOURS, STYLE
+from lrpilot.v1 import service_pb2 as pb
 
 PANELS = {
     "rate": "rate",
@@ -26,51 +32,42 @@ PANELS = {
 STRETCHES = 1000  # About one for each pixel of a panel's width.
 SMOOTHED_POINTS = 200
 FEW_POINTS = 50
-# Matplotlib's tick arithmetic overflows near the ends of the floats, where a diverged run goes.
-LARGEST = 1e100
-NAME_LENGTH = 60
 CUT: dict[str, Any] = {"marker": "v", "markersize": 5, "linestyle": "none"}
 THRESHOLD: dict[str, Any] = {"linestyle": "--", "linewidth": 0.9, "drawstyle": "steps-post"}
+ADVICE: dict[str, Any] = {"linestyle": "-.", "linewidth": 1.2, "drawstyle": "steps-post"}
 BRANCH: dict[str, Any] = {"linestyle": ":", "linewidth": 1.2}
 PIN: dict[str, Any] = {"alpha": 0.15}
 
 
-def save_figure(traces: Sequence[Trace], stream: BinaryIO, image_format: str) -> None:
-    with matplotlib.rc_context(STYLE | {"text.usetex": False}):  # TeX would run names as code.
-        draw(traces).savefig(stream, format=image_format, dpi=110, bbox_inches="tight")
-
-
 def draw(traces: Sequence[Trace]) -> Figure:
     shown = [name for name in PANELS if any(np.isfinite(t.rows[name]).any() for t in traces)]
-    figure = Figure(figsize=(9, 0.6 + 1.9 * len(shown)), layout="constrained")
-    axes = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
-    panels: dict[str, Axes] = dict(zip(shown, axes, strict=True))
+    figure, panels = stacked_panels({name: PANELS[name] for name in shown})
     keys: list[tuple[str, Artist]] = []
     marks: dict[str, Artist] = {}
-    for trace, colour in zip(traces, _colours(len(traces)), strict=True):
-        keys.append((title(trace.run, NAME_LENGTH), Line2D([], [], color=colour)))
+    for trace, colour in zip(traces, colours(len(traces)), strict=True):
+        keys.append((_key(trace.run), Line2D([], [], color=colour)))
         for name, panel in panels.items():
             _draw_series(panel, trace, name, colour)
         marks |= _draw_marks(panels, trace, colour)
     for name, panel in panels.items():
-        panel.set_ylabel(PANELS[name])
-        if name != "episode_return" and _spans_a_decade([trace.rows[name] for trace in traces]):
+        series = [trace.rows[name] for trace in traces]
+        series += [trace.rows["advice"] for trace in traces if name == "rate"]
+        if name != "episode_return" and spans_a_decade(series):
             panel.set_yscale("log", nonpositive="mask")
-    axes[-1].set_xlabel("step")
-    axes[-1].xaxis.get_major_locator().set_params(integer=True)
-    _add_legend(figure, [*keys, *marks.items()])
+    add_legend(figure, [*keys, *marks.items()])
     return figure
 
 
-def _colours(count: int) -> Sequence[str]:
-    if count <= len(COLOURS):
-        return COLOURS[:count]
-    return [to_hex(c) for c in matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, count))]
+def _key(run: pb.RunInfo) -> str:
+    """Seeds share a name, so their labels tell them apart."""
+    labels = shorten(assignments(run.spec.labels), NAME_LENGTH)
+    name, advice = f"{title(run, NAME_LENGTH)} {labels}".rstrip(" "), advice_line(run)
+    return printable(f"{name}: {advice}" if advice else name)
 
 
 def _draw_series(panel: Axes, trace: Trace, name: str, colour: str) -> None:
     """Long, noisy signals are drawn faintly, under their means over equal stretches."""
-    steps, values = trace.rows["step"], _drawable(trace.rows[name])
+    steps, values = trace.rows["step"], drawable(trace.rows[name])
     known = np.isfinite(values)
     smoothed = name in REPORTED and known.sum() > 2 * SMOOTHED_POINTS
     panel.plot(
@@ -89,13 +86,18 @@ def _draw_marks(panels: dict[str, Axes], trace: Trace, colour: str) -> dict[str,
     """Returns a key for each kind of mark that it drew."""
     keys: dict[str, Artist] = {}
     if len(cuts := trace.cuts()):
-        points = thin(cuts["step"], _drawable(cuts["rate"]), STRETCHES)
+        points = thin(cuts["step"], drawable(cuts["rate"]), STRETCHES)
         panels["rate"].plot(*points, color=colour, **CUT)
         keys["cut"] = Line2D([], [], color="grey", **CUT)
-    steps, thresholds = thin(trace.rows["step"], _drawable(trace.rows["threshold"]), STRETCHES)
+    steps, thresholds = thin(trace.rows["step"], drawable(trace.rows["threshold"]), STRETCHES)
     if len(steps) and "diagnostic" in panels:
         panels["diagnostic"].plot(steps, thresholds, color=colour, **THRESHOLD)
         keys["threshold"] = Line2D([], [], color="grey", **THRESHOLD)
+    if np.isfinite(advice := drawable(trace.rows["advice"])).any():
+        panels["rate"].plot(
+            *thin_with_gaps(trace.rows["step"], advice, STRETCHES), color=colour, **ADVICE
+        )
+        keys["advice"] = Line2D([], [], color="grey", **ADVICE)
     if pins := trace.pins():
         spans = [(first, last + 1 - first) for first, last, _ in pins]
         for panel in panels.values():
@@ -109,32 +111,5 @@ def _draw_marks(panels: dict[str, Axes], trace: Trace, colour: str) -> dict[str,
     return keys
 
 
-def _add_legend(figure: Figure, keys: list[tuple[str, Artist]]) -> None:
-    """Labels go in afterwards: a legend drops those that start with _, and parses $."""
-    legend = figure.legend(
-        [artist for _, artist in keys],
-        ["label"] * len(keys),
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        ncols=max(1, min(len(keys), 120 // (8 + max(len(label) for label, _ in keys)))),
-    )
-    for text, (label, _) in zip(legend.get_texts(), keys, strict=True):
-        label, families = legible(label)
-        text.set(text=label, parse_math=False, fontfamily=families)
-
-
-def _drawable(values: Floats) -> Floats:
-    sizes = np.abs(values)
-    bounded: Floats = np.sign(values) * np.clip(sizes, 1 / LARGEST, LARGEST)
-    return np.where(np.isfinite(values), bounded, np.nan)
-
-
 def _means(values: Floats) -> list[float]:
     return [part.mean() for part in np.array_split(values, SMOOTHED_POINTS)]
-
-
-def _spans_a_decade(series: list[Floats]) -> bool:
-    """Whether a log scale suits: no value is negative, and the rest lie far apart."""
-    values = np.concatenate(series)
-    values = values[np.isfinite(values) & (values != 0)]
-    return bool(len(values) and values.max() / 10 > values.min() > 0)

@@ -9,6 +9,13 @@ from typing import BinaryIO
 import click
 
 OUT_FILE = click.Path(dir_okay=False, writable=True, allow_dash=True, path_type=Path)
+IMAGE_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+def image_format(path: Path) -> str:
+    if (suffix := path.suffix[1:].lower()) not in ("png", "svg", "pdf"):
+        raise click.BadParameter("it must end in .png, .svg or .pdf", param_hint="--out")
+    return suffix
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from lrpilot.cli.common import console, json_option, print_json
-from lrpilot.cli.runs.describe import record, table
+from lrpilot.cli.runs.describe import record, summary_record, table
 from lrpilot.cli.runs.selection import Filters, filter_options, pass_admin
 from lrpilot.core.errors import UnavailableError
 from lrpilot.v1 import service_pb2 as pb
@@ -27,13 +27,15 @@ POSITIVE = click.IntRange(1, 10**9)
 @dataclass(frozen=True)
 class Page:
     runs: list[pb.RunInfo]
+    summaries: dict[str, pb.RunSummary]
     next_page: int | None
 
     def record(self) -> dict[str, Any]:
-        return {"runs": [record(run) for run in self.runs], "next_page": self.next_page}
+        runs = [record(run) | summary_record(self.summaries[run.run_id]) for run in self.runs]
+        return {"runs": runs, "next_page": self.next_page}
 
     def text(self) -> str:
-        lines = table(self.runs) if self.runs else ["No runs match."]
+        lines = table(self.runs, self.summaries) if self.runs else ["No runs match."]
         if self.next_page:
             lines.append(f"There are more: use --page {self.next_page}, or --all.")
         return "\n".join(lines)
@@ -56,14 +58,20 @@ def list_runs(
     watch: bool,
     as_json: bool,
 ) -> None:
-    """List runs, newest first."""
+    """List runs, newest first.
+
+    RATE is the one that a run settled on before its cooldown. RETURN and LOSS are recent means.
+    """
+
+    def summarized(runs: list[pb.RunInfo], next_page: int | None) -> Page:
+        return Page(runs, admin.summaries(runs), next_page)
 
     def read() -> Page:
         if everything:
-            return Page(list(filters.runs(admin)), None)
+            return summarized(list(filters.runs(admin)), None)
         start, stop = (page - 1) * limit, page * limit + 1
         runs = list(itertools.islice(filters.runs(admin, stop), start, stop))
-        return Page(runs[:limit], page + 1 if len(runs) > limit else None)
+        return summarized(runs[:limit], page + 1 if len(runs) > limit else None)
 
     if watch:
         with contextlib.suppress(KeyboardInterrupt):

@@ -39,6 +39,13 @@ def utf8(text: str) -> str:
     return text
 
 
+def _label(text: str) -> tuple[str, str]:
+    key, equals, value = utf8(text).partition("=")
+    if not (key and equals):
+        raise ValueError(f"{text!r} is not KEY=VALUE, such as seed=1")
+    return key, value
+
+
 run_argument = click.argument("reference", metavar="RUN", type=utf8)
 runs_argument = click.argument("references", metavar="[RUN]...", type=utf8, nargs=-1)
 
@@ -49,22 +56,28 @@ class Filters:
     search: str | None
     controller: str | None
     state: str | None
+    labels: tuple[tuple[str, str], ...]
 
     def __bool__(self) -> bool:
-        return any(value is not None for value in vars(self).values())
+        return any(value not in (None, ()) for value in vars(self).values())
 
     def runs(self, admin: "Admin", wanted: int = MAX_PAGE) -> Iterator[pb.RunInfo]:
         """Newest first. `wanted` is how many the caller expects to read."""
         by_phase = self.state in PHASES.values()
         presences = {name: presence for presence, name in PRESENCES.items()}
         runs = admin.runs(
-            page_size=MAX_PAGE if by_phase else wanted,
+            page_size=MAX_PAGE if by_phase or self.labels else wanted,
             name=self.name,
             name_contains=self.search,
             controller=self.controller,
             presence=pb.PRESENCE_LIVE if by_phase else presences.get(self.state or ""),
         )
-        return (run for run in runs if not by_phase or state(run) == self.state)
+        return (
+            run
+            for run in runs
+            if (not by_phase or state(run) == self.state)
+            and all(run.spec.labels.get(key) == value for key, value in self.labels)
+        )
 
 
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -77,6 +90,14 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
         "--state",
         type=click.Choice([*PHASES.values(), *PRESENCES.values()]),
         help="Only runs in this state; live is any of the first three.",
+    )
+    @click.option(
+        "--label",
+        "labels",
+        type=_label,
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Only runs with this label. Repeat it to require several.",
     )
     @functools.wraps(command)
     def filtered(*arguments: Any, **options: Any) -> None:

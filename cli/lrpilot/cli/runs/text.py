@@ -5,7 +5,7 @@ import json
 import re
 import time
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -36,6 +36,11 @@ def json_text(text: str) -> msgspec.Raw:
     return msgspec.Raw(json.dumps(text))
 
 
+def json_texts(texts: Mapping[str, str | None]) -> msgspec.Raw:
+    """An object whose keys and values are as `json_text` makes them."""
+    return msgspec.Raw(json.dumps(dict(texts), sort_keys=True) if texts else "{}")
+
+
 @functools.lru_cache(1024)
 def cell_text(text: str) -> str:
     """As `printable`, but keeps tabs and line breaks, and puts ' before a would-be formula."""
@@ -46,6 +51,10 @@ def cell_text(text: str) -> str:
 
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.4g}"
+
+
+def assignments(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in sorted(values.items()))
 
 
 def count(amount: int, noun: str) -> str:

@@ -10,11 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrpilot.admin import Admin
+from lrpilot.cli.runs.describe import advice_record
 from lrpilot.cli.runs.text import json_text
 from lrpilot.core.signals import REPORTED
 from lrpilot.v1 import service_pb2 as pb
 
-SERIES = ("step", "rate", "pinned", "anchor", "diverging", "diagnostic", "threshold", *REPORTED)
+SERIES = (
+    *("step", "rate", "pinned", "anchor", "diverging", "diagnostic", "threshold", "advice"),
+    *REPORTED,
+)
 ROW = np.dtype([(name, float) for name in SERIES])  # NaN where a step lacks the value.
 LEAST_FALL = -math.log(0.9)
 ABRUPT = 5  # Times the previous step's fall. A linear decay's falls never even double.
@@ -58,6 +62,7 @@ class Trace:
         return {
             "id": self.run.run_id,
             "name": json_text(self.run.spec.name),
+            "advice_summary": advice_record(self.run),
             "steps": len(self.rows),
             "cuts": self.cuts()["step"].astype(int).tolist(),
             "pins": [{"first": first, "last": last, "rate": r} for first, last, r in self.pins()],
@@ -86,6 +91,14 @@ def thin(x: Floats, y: Floats, stretches: int) -> tuple[Floats, Floats]:
     return x[kept], y[kept]
 
 
+def thin_with_gaps(x: Floats, y: Floats, stretches: int) -> tuple[Floats, Floats]:
+    """As `thin`, but a line through the points breaks where a stretch or more has no value."""
+    kept_x, kept_y = thin(x, y, stretches)
+    missing = np.cumsum(np.isnan(y))[np.searchsorted(x, kept_x)]
+    gaps = np.flatnonzero(np.diff(missing) >= len(y) / stretches) + 1
+    return np.insert(kept_x, gaps, np.nan), np.insert(kept_y, gaps, np.nan)
+
+
 def _rows(chunk: pb.ReadHistoryResponse) -> NDArray[np.void]:
     nan, rows = math.nan, []
     for step in chunk.steps:
@@ -100,6 +113,7 @@ def _rows(chunk: pb.ReadHistoryResponse) -> NDArray[np.void]:
                 decision.phase == pb.PHASE_DIVERGING,
                 decision.diagnostic if decided("diagnostic") else nan,
                 decision.threshold if decided("threshold") else nan,
+                decision.advice if decided("advice") else nan,
                 *[getattr(observation, name) if reported(name) else nan for name in REPORTED],
             )
         )
