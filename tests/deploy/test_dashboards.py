@@ -40,6 +40,12 @@ def test_panels_use_the_provisioned_source_and_do_not_overlap(board):
     assert len(set(cells)) == len(cells) and max(cells)[0] == 23
 
 
+def test_the_run_dashboard_stays_on_the_run_that_it_was_linked_to():
+    """Grafana resets a variable with a list of choices when its value leaves that list."""
+    [variable] = BOARDS["run"]["templating"]["list"]
+    assert (variable["name"], variable["type"]) == ("run_id", "textbox")
+
+
 def test_a_run_in_two_replicas_counts_once_and_shows_its_fresher_values(tmp_path):
     runs = {  # By id and replica: silence, phase, rate.
         ("moved", "old"): (9, 3, 0.5),
@@ -82,6 +88,10 @@ def test_every_query_returns_data_under_the_compose_files_own_commands(tmp_path)
         started = time.time()
         with pytest.raises(lrpilot.LrpilotError, match="token"):
             lrpilot.start(rate=0.1, address=stack.published("lrpilot"))
+        endpoint = lrpilot.Endpoint(stack.published("lrpilot"), TOKEN)
+        advised = lrpilot.start(HOSTILE_NAME, rate=1e-4, advise=True, address=endpoint)
+        advised.step(kl=1e-3)
+        eventually(lambda: instant(stack, "lrpilot_run_advice_ratio > 0"))
         for name in ("sim-td", "sim-pg"):
             stack.start_lrpilot(name)
             stack.wait_until_healthy(name)
@@ -89,29 +99,33 @@ def test_every_query_returns_data_under_the_compose_files_own_commands(tmp_path)
             assert stack.processes[name].wait() == 0, stack.log(name)
         eventually(lambda: not instant(stack, "lrpilot_sim_progress_ratio"))  # Both have gone.
 
-        assert panels_without_data(stack, started) == []
+        assert panels_without_data(stack, started, advised.id) == []
         progress = instant(stack, "last_over_time(lrpilot_sim_progress_ratio[1h])")
         assert {series["value"][1] for series in progress} == {"1"}
         rules = [rule for group in stack.prometheus("rules")["groups"] for rule in group["rules"]]
         assert {rule["health"] for rule in rules} == {"ok"}
 
-        endpoint = lrpilot.Endpoint(stack.published("lrpilot"), TOKEN)
-        with lrpilot.start(HOSTILE_NAME, rate=0.1, address=endpoint) as run:
-            assert eventually(lambda: run_choices(stack).get(run.id)) == f"{HOSTILE_NAME} {run.id}"
+        assert run_choices(stack)[advised.id] == HOSTILE_NAME
+        advised.close()
 
 
 def instant(stack, query, **when):
     return (stack.prometheus("query", query=query, **when) or {}).get("result")
 
 
-def panels_without_data(stack, started):
+def panels_without_data(stack, started, advised_id):
     """Instant queries about runs are made at a moment when the chosen run was live."""
     window = f"{math.ceil(time.time() - started)}s"
     watched = instant(stack, f"lrpilot_run_diagnostic{{controller='slope'}}[{window}]")
     chosen = max(watched, key=lambda series: len(series["values"]))
     run_id, while_live = chosen["metric"]["run_id"], chosen["values"][-1][0]
     assert run_id in run_choices(stack)
-    variables = {"$run_id": run_id, "$task": ".*", "$__rate_interval": "5s"}
+    variables = {
+        "$run_id": f"{run_id}|{advised_id}",
+        "$task": ".*",
+        "$__range": "1h",
+        "$__rate_interval": "5s",
+    }
     empty = []
     for name, board in BOARDS.items():
         for panel in board["panels"]:
@@ -130,9 +144,6 @@ def panels_without_data(stack, started):
 
 
 def run_choices(stack):
-    """The run chooser's texts by value, made from its query and regex as Grafana does it."""
-    [chooser] = BOARDS["run"]["templating"]["list"]
-    query = re.fullmatch(r"query_result\((.*)\)", chooser["query"])[1].replace("$__range", "1h")
-    pattern = re.compile(chooser["regex"].strip("/").replace("(?<", "(?P<"))
-    lines = [f'{{title="{series["metric"]["title"]}"}} 1 0' for series in instant(stack, query)]
-    return {found["value"]: found["text"] for found in map(pattern.match, lines)}
+    """The names by id in the table that leads from one run's dashboard to another's."""
+    query = panel_query("run", "Runs in this time range").replace("$__range", "1h")
+    return {row["metric"]["run_id"]: row["metric"].get("run") for row in instant(stack, query)}

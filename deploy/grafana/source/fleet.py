@@ -8,8 +8,6 @@ from deploy.grafana.source import parts
 from deploy.grafana.source.parts import graph, number, properties, transformation
 from deploy.grafana.source.queries import STATES, gauge, state
 
-RUN_LINK = "/d/lrpilot-run?var-run_id=${__data.fields.run_id}&${__url_time_range}"
-
 
 def fleet() -> Dashboard:
     counts = [
@@ -48,6 +46,7 @@ def _runs() -> table.Panel:
         "State": state(),
         "Step": gauge("step"),
         "Rate": gauge("step_size"),
+        "Advice": gauge("advice_ratio"),
         "Pinned": gauge("pinned"),
         "Return": gauge("episode_return"),
         "Silence": gauge("silence_seconds"),
@@ -64,9 +63,12 @@ def _runs() -> table.Panel:
         .transformations([transformation("merge"), tidy])
         .filterable(True)
         .sort_by([options.TableSortByFieldState().display_name("State").desc(True)])
-        .override_by_name("Run", properties({"links": [{"title": "Open", "url": RUN_LINK}]}))
+        .override_by_name("Run", parts.LINK_TO_RUN)
         .override_by_name("State", properties(coloured))
         .override_by_name("Rate", properties({"unit": "sci", "decimals": 2}))
+        .override_by_name(
+            "Advice", properties({"unit": "suffix:× its rate", "mappings": [parts.CANNOT_TELL]})
+        )
         .override_by_name("Pinned", properties({"mappings": [parts.YES_OR_NO]}))
         .override_by_name("Silence", properties({"unit": "s"}))
     )

@@ -18,6 +18,14 @@ STATE_NAMES = model.ValueMap(
 YES_OR_NO = model.ValueMap(
     {"0": model.ValueMappingResult("no"), "1": model.ValueMappingResult("yes", "purple")}
 )
+CANNOT_TELL = model.SpecialValueMap(
+    model.DashboardSpecialValueMapOptions(
+        model.SpecialValueMatch.NA_N, model.ValueMappingResult("cannot tell")
+    )
+)
+LAST_EVEN_IF_NAN = options.ReduceDataOptions().calcs(["last"])
+RUN_URL = "/d/lrpilot-run?var-run_id=${__data.fields.run_id}&${__url_time_range}"
+LINK_TO_RUN = [model.DynamicConfigValue("links", [{"title": "Open", "url": RUN_URL}])]
 
 
 def board(name: str, title: str, panels: list[Any], *variables: Any) -> model.Dashboard:
@@ -49,8 +57,11 @@ def variable(name: str, label: str, query: str) -> dashboard.QueryVariable:
     )
 
 
-def number(title: str, query: str, colour: str = "text", width: int = 3) -> stat.Panel:
+def number(
+    title: str, query: str, colour: str = "text", width: int = 3, legend: str = ""
+) -> stat.Panel:
     """One value as it is now, in `colour` unless it is 0."""
+    target = _query(query, "A").instant()
     steps = [model.Threshold(None, "text"), model.Threshold(1, colour)]
     return (
         stat.Panel()
@@ -60,7 +71,7 @@ def number(title: str, query: str, colour: str = "text", width: int = 3) -> stat
         .graph_mode(common.BigValueGraphMode.NONE)
         .reduce_options(options.ReduceDataOptions().calcs(["lastNotNull"]))
         .thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
-        .with_target(_query(query, "A").instant())
+        .with_target(target.legend_format(legend) if legend else target)
     )
 
 
