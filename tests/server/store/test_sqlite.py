@@ -50,7 +50,7 @@ def test_freeing_a_large_run_keeps_the_log_small(tmp_path, made_by):
     doomed, kept = fill(store, "doomed", 20), fill(store, "kept", 3)
     store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     store.delete(doomed)
-    while purge(store) or store.compact():
+    while store.compact() or purge(store):
         pass
     assert os.path.getsize(f"{path}-wal") < 3e6
     assert [len(e.observation) for e in store.history(kept.key, 0, 99)] == [250_000] * 12

@@ -1,7 +1,7 @@
 """The service's own metrics, and the page that a scrape gets."""
 
-import collections
 import functools
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -81,8 +81,8 @@ class Metrics:
             return b"".join([prometheus.generate_latest(self._registry), *runs])
 
     def stored(self, reasons: list[tuple[str, str]], seconds: float) -> None:
-        for labels, count in collections.Counter(reasons).items():
-            self._decisions(*labels).inc(count)
+        for labels, alike in itertools.groupby(reasons):
+            self._decisions(*labels).inc(len(list(alike)))
         self._commit_seconds.observe(seconds)
 
     def refused(self, code: int) -> None:

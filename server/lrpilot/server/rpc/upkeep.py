@@ -71,9 +71,9 @@ async def keep_up(
 ) -> None:
     async def tidy() -> None:
         await dispatcher.call(cache.drop_idle)
-        for do_slice in (functools.partial(purge, store), store.compact):
-            while await dispatcher.call(do_slice):
-                await asyncio.sleep(PAUSE_SECONDS)
+        # Compacting comes first, because it slows down as free pages pile up.
+        while await dispatcher.call(lambda: store.compact() or purge(store)):
+            await asyncio.sleep(PAUSE_SECONDS)
 
     await asyncio.gather(
         _every(CHECK_SECONDS, store_health.check),

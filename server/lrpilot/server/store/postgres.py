@@ -31,26 +31,36 @@ _FAILURES: dict[type[psycopg.Error], type[StoreError]] = {
 }
 
 # One round trip. Rows are locked in key order, so that two replicas cannot deadlock.
-_APPEND = """
+# A function keeps its plan as a prepared statement would; planning costs as much as running it.
+# Databases hold it, so a change needs a new name.
+_CREATE_APPEND = """
+CREATE FUNCTION lrpilot_append(
+    keys bigint[], revisions bigint[], last_steps bigint[], snapshot_steps bigint[], states bytea[],
+    step_keys bigint[], steps bigint[], observations bytea[], decisions bytea[], stored_at float8
+) RETURNS SETOF bigint LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY
 WITH wanted AS (
-    SELECT * FROM unnest(?::bigint[], ?::bigint[], ?::bigint[], ?::bigint[], ?::bytea[])
+    SELECT * FROM unnest(keys, revisions, last_steps, snapshot_steps, states)
     AS w (run, revision, step, snapshot_step, snapshot)
 ), locked AS (
-    SELECT run FROM heads WHERE run = ANY (?::bigint[]) ORDER BY run FOR UPDATE
+    SELECT run FROM heads WHERE run = ANY (keys) ORDER BY run FOR UPDATE
 ), won AS (
-    UPDATE heads h SET revision = h.revision + 1, step = w.step, seen = ?
+    UPDATE heads h SET revision = h.revision + 1, step = w.step, seen = stored_at
     FROM wanted w JOIN locked USING (run) WHERE h.run = w.run AND h.revision = w.revision
     RETURNING w.run, w.snapshot_step, w.snapshot
 ), snapshotted AS (
     UPDATE snapshots s SET step = won.snapshot_step, snapshot = won.snapshot
     FROM won WHERE s.run = won.run AND won.snapshot IS NOT NULL
 ), appended AS (
-    INSERT INTO history SELECT run, e.step, run, e.observation, e.decision, ?
-    FROM unnest(?::bigint[], ?::bigint[], ?::bytea[], ?::bytea[])
+    INSERT INTO history SELECT run, e.step, run, e.observation, e.decision, stored_at
+    FROM unnest(step_keys, steps, observations, decisions)
     AS e (run, step, observation, decision) JOIN won USING (run)
 )
-SELECT run FROM wanted EXCEPT SELECT run FROM won
+SELECT run FROM wanted EXCEPT SELECT run FROM won;
+END $$
 """
+_APPEND = """SELECT lrpilot_append(
+    ?::bigint[], ?::bigint[], ?::bigint[], ?::bigint[], ?::bytea[],
+    ?::bigint[], ?::bigint[], ?::bytea[], ?::bytea[], ?)"""
 
 
 class PostgresStore(Store):
@@ -124,7 +134,7 @@ class PostgresStore(Store):
         steps = [(a.key, *step) for a in appends for step in a.steps]
         head_columns = [list(column) for column in zip(*heads, strict=True)]
         step_columns = [[step[column] for step in steps] or None for column in range(4)]
-        rows = self.execute(_APPEND, *head_columns, head_columns[0], now, now, *step_columns)
+        rows = self.execute(_APPEND, *head_columns, *step_columns, now)
         return {key for (key,) in rows}
 
     def delete(self, *heads: Head) -> set[int]:
@@ -147,6 +157,11 @@ class PostgresStore(Store):
             'doomed', 'policies', 'pins')"""
         )
         self._prepare_tables({name for (name,) in tables})
+        if not self.execute(
+            """SELECT 1 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+            WHERE nspname = current_schema() AND proname = 'lrpilot_append'"""
+        ):
+            self.execute(_CREATE_APPEND)
 
     def _connected(self) -> psycopg.Connection[Any]:
         if self._db is None or (self._db.closed and not self._in_transaction):

@@ -4,6 +4,7 @@ One connection makes every commit and every checkpoint, so the two never overlap
 to 3.51.2 an overlap can corrupt the file: see https://sqlite.org/wal.html#walresetbug.
 """
 
+import math
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -45,7 +46,7 @@ class SqliteStore(Store):
         self._path = path
         self._ownership = ownership
         self._reserve = Reserve(path)
-        self._covered_pages = 0
+        self._room = 0.0  # Bytes that the database may grow by before the reserve must.
         self._changes_when_compacted = 0
         try:
             self._db = sqlite3.connect(
@@ -68,7 +69,9 @@ class SqliteStore(Store):
             ) from None
         store = cls(path, ownership)
         try:
-            store._prepare()
+            with store._reserve.lent():  # Even opening the file takes some room.
+                store._prepare()
+            store._cover()
         except BaseException:
             store.close()
             raise
@@ -112,23 +115,16 @@ class SqliteStore(Store):
             raise self._failure(error) from error
 
     def atomically(self, job: Callable[[], T], *, frees_space: bool = False) -> T:
-        if self._db.in_transaction:
+        def write() -> T:
+            self._room = -math.inf  # Its size is not known.
             return job()
-        try:
-            return self._commit(job, frees_space)
-        except NoRoomError:
-            self._reserve.release()
-        try:
-            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            return self._commit(job, frees_space)
-        finally:
-            self._cover(self._pragma("page_count"))
+
+        return self._transact(write, frees_space)
 
     def append(self, appends: Sequence[Append], now: float) -> set[int]:
-        return self.atomically(lambda: self._write(appends, now))
+        return self._transact(lambda: self._write(appends, now), may_use_spare=False)
 
     def _prepare(self) -> None:
-        self._reserve.release()  # Even opening the file takes some room.
         # A commit survives the process's death; `maintain` makes it survive the machine's.
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute(f"PRAGMA wal_autocheckpoint = {LOG_PAGES}")
@@ -144,28 +140,40 @@ class SqliteStore(Store):
 
         self._commit(prepare_tables, may_use_spare=True)
         self.execute("PRAGMA journal_mode = WAL")
-        self._cover(self._pragma("page_count"))
+
+    def _transact(self, job: Callable[[], T], may_use_spare: bool) -> T:
+        """On a full disk, spend the reserve on emptying the log, and try once more."""
+        if self._db.in_transaction:
+            return job()
+        try:
+            return self._commit(job, may_use_spare)
+        except NoRoomError:
+            self._room = 0
+        try:
+            with self._reserve.lent():
+                self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                return self._commit(job, may_use_spare)
+        finally:
+            self._cover()
 
     def _commit(self, job: Callable[[], T], may_use_spare: bool) -> T:
         try:
             self._cursor.execute("BEGIN IMMEDIATE")
             with self._db:
                 outcome = job()
-                [(pages,)] = self._cursor.execute("PRAGMA page_count")
-                if not (may_use_spare or pages == self._covered_pages or self._cover(pages)):
+                if self._room < 0 and not may_use_spare and not self._cover():
                     raise NoRoomError(f"the store {self._path.name} failed: the disk is full")
                 return outcome
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
-    def _cover(self, pages: int) -> bool:
-        covered = self._reserve.cover(pages * self._page_size)
-        self._covered_pages = pages if covered else 0
-        return covered
+    def _cover(self) -> bool:
+        self._room = self._reserve.cover(self._pragma("page_count") * self._page_size)
+        return self._room >= 0
 
     def _write(self, appends: Sequence[Append], now: float) -> set[int]:
         execute, cohort_size = self._cursor.execute, self.cohort_size
-        conflicts, rows = set(), []
+        conflicts, rows, size = set(), [], 0
         for append in appends:
             key = append.key
             if not execute(_ADVANCE, (append.step, now, key, append.revision)).rowcount:
@@ -175,12 +183,15 @@ class SqliteStore(Store):
             # sqlite3 binds a bytearray at once, but looks for an adapter for bytes.
             for step, observation, decision in append.steps:
                 rows.append((cohort, step, key, bytearray(observation), bytearray(decision), now))
+                size += len(observation)
             if append.snapshot:
+                size += len(append.snapshot[1])
                 execute(
                     "UPDATE snapshots SET step = ?, snapshot = ? WHERE run = ?",
                     (*append.snapshot, key),
                 )
         self._cursor.executemany("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", rows)
+        self._room -= size + 2 * self._page_size * len(rows)  # A row may split a page, and spill.
         return conflicts
 
     def _return_pages(self, count: int) -> None:
