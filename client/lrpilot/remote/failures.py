@@ -38,6 +38,8 @@ def explain(error: Exception, target: str) -> LrpilotError:
     ):
         kind = HandshakeError if TLS_FAULTS.search(details) else UnavailableError
         return unavailable(target, _with_advice(details, target), kind)
+    if code == StatusCode.UNIMPLEMENTED:
+        details = f"the service at {target} lacks this call; upgrade it, or correct the address"
     return from_status(code.value[0], details)
 
 

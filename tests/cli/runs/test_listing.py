@@ -5,7 +5,9 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 
 from tests.support import cli, free_port
@@ -153,6 +155,15 @@ def test_an_unreachable_service_gives_one_line_that_says_what_to_do(arguments):
     result = cli("runs", *arguments, "--address", f"127.0.0.1:{free_port()}")
     [line] = result.stderr.splitlines()
     assert result.returncode == 1 and "start `lrpilot serve`" in line and not result.stdout
+
+
+def test_a_service_that_lacks_a_call_is_to_be_upgraded(runs):
+    server = grpc.server(ThreadPoolExecutor(1))
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    refusal = runs.refusal("list", "--address", f"127.0.0.1:{port}")
+    server.stop(None)
+    assert "upgrade it" in refusal
 
 
 def test_watch_follows_a_run_through_an_outage_until_ctrl_c(runs):
