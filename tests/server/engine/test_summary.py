@@ -67,7 +67,7 @@ def kl_at_home_at_4e_4(step, pilot):
         (through(3), [1, 3]),
         (through(40), [31, 40]),
         (through(700), [631, 700]),
-        (through(12_000), [11_001, 12_000]),
+        (through(3000), [2901, 3000]),
         (range(1000, 100_001, 1000), [91_000, 100_000]),
     ],
 )
@@ -89,6 +89,14 @@ def test_the_last_tenth_is_recent_within_limits(runs, steps, recent):
 def test_the_recent_mean_passes_over_gaps_but_not_a_divergence(runs, signal, values, mean):
     summary = runs.add("x", through(len(values)), lambda step, _: {signal: values[step - 1]})
     assert dict(summary.recent) == {signal: mean}
+
+
+def test_a_rare_return_is_found_behind_a_loss_at_every_step(runs):
+    def report(step, _):
+        return {"loss": step} | ({"episode_return": step} if step % 200 == 50 else {})
+
+    summary = runs.add("x", through(4000), report, controller="constant")
+    assert dict(summary.recent) == pytest.approx({"episode_return": 3750, "loss": 3950.5})
 
 
 @pytest.mark.parametrize(("horizon", "last"), [(40, 40), (3000, 3000), (3000, 2500), (0, 300)])
@@ -126,14 +134,16 @@ def test_a_longer_horizon_lets_a_run_settle_again(runs):
     assert summary.settled_rate == pytest.approx(1e-4, rel=0.05)
 
 
-@pytest.mark.parametrize(("unstable", "level"), [((), 8e-3), ((300, 301), 2e-3)])
-def test_a_supervised_run_settles_on_the_rate_that_it_decays_from(runs, unstable, level):
-    def report(step, pilot):
-        return {"rate_estimate": -1 if step in unstable else 8e-3 if step < 300 else 1e-3}
+def test_a_supervised_run_settles_on_its_peak_unless_that_proved_unstable(runs):
+    def settled(run_id, late_estimate):
+        def report(step, _):
+            return {"rate_estimate": 8e-3 if step < 300 else late_estimate(step)}
 
-    spec = {"options": {"learner": "supervised"}, "rate": 1e-4, "horizon": 1000}
-    assert runs.add("x", through(1000), report, **spec).settled_rate == level
-    assert runs.rates[500] == pytest.approx(level / 2)
+        spec = {"options": {"learner": "supervised"}, "rate": 1e-4, "horizon": 1000}
+        return runs.add(run_id, through(1000), report, **spec).settled_rate
+
+    assert settled("calm", lambda step: 0.012 if step > 700 else 1e-3) == max(runs.rates.values())
+    assert settled("halved", lambda step: -1 if step < 302 else 1e-3) == 2e-3
 
 
 @pytest.mark.parametrize("longer", [{}, {"horizon": 9000}])

@@ -13,7 +13,7 @@ from lrpilot.server.store.records import StoredRun
 from lrpilot.v1 import service_pb2 as pb
 
 FIRST_READ_STEPS = 17  # Small, because a step with vectors can weigh 400 kB.
-READ_STEPS, READ_BYTES = 500, 2**20
+READ_STEPS, READ_BYTES = 100, 2**20
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 

@@ -22,10 +22,11 @@ def settled_rate(history: History) -> float | None:
         return None
     [(latest, observation)] = ends
     if spec.advise:  # No reason marks the cooldown of a trainer's own schedule.
-        return (_cheapest(history, _depth_of_own_rate) or latest).rate
+        return _peak(history, _is_trainers_own) or latest.rate
     horizon = _horizon(spec, observation)
     if horizon and spec.options.get("learner") == "supervised" and (levels := _levels(history)):
-        return statistics.median_low(levels[-MEDIAN_OF:])
+        # It decays throughout. A peak that proved unstable is above the level that it ends on.
+        return min(_peak(history, lambda _: True), statistics.median_low(levels[-MEDIAN_OF:]))
     if not horizon and latest.reason not in COOLING:
         return _usual_rate(history, latest.step)
     # A longer horizon usually ends a cooldown, and then only the next one counts.
@@ -45,9 +46,15 @@ def _before_cooling(history: History, horizon: int | None) -> float | None:
     return _usual_rate(history, cooling.step - 1 if cooling else history.last)
 
 
-def _depth_of_own_rate(decision: pb.Decision, _: pb.Observation) -> float:
-    """Lowest at the trainer's peak. A run may have been steered before it was resumed to advise."""
-    return -decision.rate if decision.advice_basis and not decision.pinned else math.inf
+def _peak(history: History, counts: Callable[[pb.Decision], bool]) -> float:
+    """The highest rate among the steps that count, or 0."""
+    top = _cheapest(history, lambda decision, _: -decision.rate if counts(decision) else math.inf)
+    return top.rate if top else 0.0
+
+
+def _is_trainers_own(decision: pb.Decision) -> bool:
+    """A run may have been steered before it was resumed to advise."""
+    return bool(decision.advice_basis) and not decision.pinned
 
 
 def _horizon(spec: pb.RunSpec, observation: pb.Observation) -> int:
@@ -55,7 +62,7 @@ def _horizon(spec: pb.RunSpec, observation: pb.Observation) -> int:
 
 
 def _levels(history: History) -> list[float]:
-    """The supervised rule decays throughout. Its threshold is the rate before that decay."""
+    """The supervised rule's threshold is its rate before the decay."""
     steps = history.at(_evenly(history.first, history.last, INTERVALS), observations=False)
     return [
         decision.rate if decision.pinned else decision.threshold

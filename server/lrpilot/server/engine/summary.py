@@ -9,7 +9,8 @@ from lrpilot.server.engine.timeline import timeline
 from lrpilot.v1 import service_pb2 as pb
 
 OUTCOMES = ("episode_return", "loss")
-FEWEST_RECENT, MOST_RECENT = 10, 1000  # Steps. Between these, a tenth of the run is recent.
+FEWEST_STEPS, MOST_STEPS = 10, 1000  # Between these, a tenth of the run is recent.
+MOST_REPORTS = 100  # In a recent mean.
 CURVE_POINTS = 500
 MOST_SAMPLED = 20_000
 
@@ -17,7 +18,7 @@ MOST_SAMPLED = 20_000
 def summarize(history: History, asked: pb.SummarizeRunsRequest) -> pb.RunSummary:
     summary = pb.RunSummary(run_id=history.run_id, settled_rate=settled_rate(history))
     reports, looked_at = _recent_reports(history)
-    summary.recent.update({name: _mean(values) for name, values in reports.items()})
+    summary.recent.update({name: _mean(values[:MOST_REPORTS]) for name, values in reports.items()})
     if asked.timeline:
         steps = history.at(history.spread(MOST_SAMPLED), observations=False)
         summary.timeline.extend(timeline([(step.step, step.reason) for step, _ in steps]))
@@ -33,15 +34,22 @@ def _recent_reports(history: History) -> tuple[dict[str, list[float]], int]:
 
     If the recent steps report none, the latest report stands for them.
     """
-    edge = history.last - max(history.last // 10, FEWEST_RECENT)
+    # Any other run may report a loss at every step, and a return only now and then.
+    rarest = "loss" if history.spec.options.get("learner") == "supervised" else "episode_return"
+    edge = history.last - max(history.last // 10, FEWEST_STEPS)
     reports: dict[str, list[float]] = {}
-    earlier = itertools.takewhile(lambda _: not reports, history.backward(0, edge))
-    observations = itertools.chain(history.backward(edge, history.last), earlier)
     looked_at = 0
-    for observation in itertools.islice(observations, MOST_RECENT):
-        looked_at += 1
-        for name, value in _outcomes(observation):
-            reports.setdefault(name, []).append(value)
+    for after, through in ((edge, history.last), (0, edge)):
+        for observation in itertools.islice(
+            history.backward(after, through), MOST_STEPS - looked_at
+        ):
+            looked_at += 1
+            for name, value in _outcomes(observation):
+                reports.setdefault(name, []).append(value)
+            if reports and (through == edge or len(reports.get(rarest, ())) == MOST_REPORTS):
+                break
+        if reports:
+            break
     return reports, looked_at
 
 
