@@ -70,7 +70,9 @@ class Observer:
         unread: dict[str, list[Any]] = {}  # Tensors, which travel with the parameters' sample.
         for name, value in signals.items():
             if name in _NUMBERS:
-                if type(value) is not float and is_number_tensor(value):
+                if type(value) is float:
+                    setattr(observation, name, value)
+                elif is_number_tensor(value):
                     unread[name] = [value]
                 elif value is not None:
                     setattr(observation, name, scalar(value, name))
@@ -83,21 +85,10 @@ class Observer:
             observation.anchor = last.anchor
         elif params is not None:
             self._params = (*arrays_of(params, "params"), self.average)
-        sample = None if gradient is None else self._sample(params, gradient)
-        along = [*unread.values()]
-        if sample:
-            along += sample.params.parts, sample.gradient.parts
-            if not self.average:  # Nothing else needs them, and distances would double the cost.
-                self._params = None
-        if self._params:
-            self.tracker.take(self._params[0], *along, has_gradient=gradient is not None)
-        elif along:
-            fetch(*along)
-        for name, (value,) in unread.items():
-            setattr(observation, name, scalar(value, name))
-        if sample and self.gradients:
-            observation.rate_estimate = self.gradients.estimate(sample, observation.applied_rate)
-            self._estimated = True
+        if unread or gradient is not None:
+            self._read_together(observation, unread, params, gradient)
+        elif self._params:
+            self.tracker.take(self._params[0])
         for name in self._vectors:
             given = self._params[0] if self._params and name == "params" else signals.get(name)
             if given is not None:
@@ -122,6 +113,26 @@ class Observer:
             self._params = None
         if self.gradients and self._estimated:
             self.gradients.keep()
+
+    def _read_together(
+        self, observation: Observation, unread: dict[str, list[Any]], params: Any, gradient: Any
+    ) -> None:
+        """The parameters, the gradient and numbers in tensors, with one read from each device."""
+        sample = None if gradient is None else self._sample(params, gradient)
+        along = [*unread.values()]
+        if sample:
+            along += sample.params.parts, sample.gradient.parts
+            if not self.average:  # Nothing else needs them, and distances would double the cost.
+                self._params = None
+        if self._params:
+            self.tracker.take(self._params[0], *along, has_gradient=gradient is not None)
+        elif along:
+            fetch(*along)
+        for name, (value,) in unread.items():
+            setattr(observation, name, scalar(value, name))
+        if sample and self.gradients:
+            observation.rate_estimate = self.gradients.estimate(sample, observation.applied_rate)
+            self._estimated = True
 
     def _sample(self, params: Any, gradient: Any) -> Sample | None:
         if isinstance(gradient, Sample):

@@ -52,7 +52,7 @@ class Tracker:
             if self._finite and self._may_be_linear:
                 observation.start_spread = _spread(point)
         else:
-            self._report(observation, *_distances(self._marks, point))
+            self._report(observation, _squared_distances(self._marks, point))
 
     @staticmethod
     def measure_together(steps: Iterable[tuple["Tracker", Observation]]) -> None:
@@ -69,9 +69,9 @@ class Tracker:
                 stack = alike[first : first + height]
                 marks = np.array([tracker._marks for tracker, _ in stack])
                 points = np.array([tracker._taken[1] for tracker, _ in stack])
-                rows = _distances(marks, points[:, None])
-                for (tracker, observation), (distance, moved) in zip(stack, rows, strict=True):
-                    tracker._report(observation, distance, moved)
+                rows = _squared_distances(marks, points[:, None])
+                for (tracker, observation), squares in zip(stack, rows, strict=True):
+                    tracker._report(observation, squares)
 
     def keep(self, anchor_number: int) -> bool:
         """Move on to the parameters last taken. False if they were not finite, and forgotten."""
@@ -93,14 +93,15 @@ class Tracker:
         marks = b"" if self._marks is None else self._marks.astype("<f8").tobytes()
         return TrackerState(self._sampler.shapes, self._anchor_number, marks)
 
-    def _report(self, observation: Observation, distance: float, moved: float) -> None:
+    def _report(self, observation: Observation, squares: list[float]) -> None:
+        """`squares` are of the distances from the two marks."""
         assert self._marks is not None
-        if not math.isfinite(distance):  # Values that were infinite from the start are a mask.
+        if not math.isfinite(squares[0]):  # Values that were infinite from the start are a mask.
             live = ~np.isinf(self._marks[0])
-            distance, moved = _distances(self._marks[:, live], self._taken[1][live])
-        observation.distance, observation.moved = distance, moved
+            squares = _squared_distances(self._marks[:, live], self._taken[1][live])
+        observation.distance, observation.moved = math.sqrt(squares[0]), math.sqrt(squares[1])
         observation.anchor = self._anchor_number
-        self._finite = math.isfinite(distance)
+        self._finite = math.isfinite(squares[0])
         if self._may_be_linear and not self._anchor_number:
             if self._start_spread is None:
                 self._start_spread = _spread(self._marks[0])
@@ -113,10 +114,10 @@ def _spread(point: Vector) -> float:
         return float(np.median(abs(point - np.median(point))) * math.sqrt(len(point)))
 
 
-def _distances(a: Vector, b: Any) -> Any:
+@np.errstate(over="ignore", invalid="ignore")
+def _squared_distances(a: Vector, b: Any) -> Any:
     """Along the last axis, as Python floats."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        gaps = a - b
-        gaps *= gaps
-        # Not a BLAS dot product, whose rounding depends on the machine and its threads.
-        return np.sqrt(np.add.reduce(gaps, -1)).tolist()
+    gaps = a - b
+    gaps *= gaps
+    # Not a BLAS dot product, whose rounding depends on the machine and its threads.
+    return np.add.reduce(gaps, -1).tolist()
