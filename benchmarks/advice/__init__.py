@@ -1,0 +1,1 @@
+"""Advice against swept rates."""
