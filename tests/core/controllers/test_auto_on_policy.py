@@ -74,6 +74,14 @@ def test_a_high_start_that_hardly_moves_the_policy_is_kept_as_under_sgd():
     assert [run.step(kl=0.1 * run.rate**2) for _ in range(20)] == pytest.approx([0.1] * 20)
 
 
+@pytest.mark.parametrize("first", [0.1, 0.3, 10.0])
+def test_a_learner_whose_right_rate_is_far_above_adams_on_a_network_gets_it(first, caplog):
+    """As a table of logits does, or SGD. Here the KL is on target at 0.1."""
+    run = start(first, horizon=100)
+    assert [run.step(kl=2 * run.rate**2) for _ in range(20)] == pytest.approx([0.1] * 20)
+    assert not caplog.records
+
+
 @pytest.mark.parametrize("spike", [1e6, math.inf, math.nan])
 def test_it_recovers_from_one_spike(spike):
     run = start(3e-4)

@@ -81,9 +81,9 @@ class OnPolicy(Rule):
     def _approach(self, kl: float, applied: float, step: int, plan: Plan) -> Proposal:
         target, start = plan.kl_target or TARGET, plan.start
         threshold = target * applied / self.level
-        # KL grows at most with the rate's square. A high start that is gentle even so is SGD's.
-        if not self.base and kl * (reach := MAX_CHANGE * start / applied) * reach < target:
-            self.level = self.base = start
+        # KL grows at most with the rate's square. So much room is not Adam's on a network.
+        if not self.base and (reach := math.sqrt(target / kl)) > WINDOW * WINDOW:
+            self.level = self.base = max(self.level, min(start, applied * reach))
         self.base = self.base or self.first_rate(start)
         if kl == ROUNDING:  # Too small to test, so the rate is too low.
             self.base = max(self.base, min(start * WINDOW * WINDOW, USUAL_RATE))
