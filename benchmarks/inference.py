@@ -16,7 +16,7 @@ import numpy as np
 
 from lrpilot.admin import Admin
 from lrpilot.cli.common import service
-from lrpilot.core.meta import dataset, fitting, training
+from lrpilot.core.meta import dataset, fitting, step_recipe
 from lrpilot.sim.parallel import Workers
 from lrpilot.sim.pg.experiment import train_all
 from lrpilot.sim.pg.served import Explorer
@@ -51,10 +51,10 @@ def main(task, runs):
     with service(None) as address:
         data = explore(address, task, Split.EXPLORATION, runs)
         fresh = explore(address, task, Split.TEST, 200).states
-    problem = training.Problem(data)
-    settings = training.default_settings(data)
+    problem = step_recipe.pose(data)
+    settings = problem.settings
     q = next(fitting.iterate(problem.transitions, len(problem.steps), settings))
-    policy = problem.policy(q.forests, settings, "", {})
+    policy = problem.policy(q.forests, "", {})
     steps, weight = policy.metadata.steps, settings.pessimism
 
     def predict(state):

@@ -50,6 +50,7 @@ def piloted(job, address, controller, **options):
         options={"update_rule": "normalised gradient", **options},
         horizon=UPDATES + 1,
         address=address,
+        on_outage="wait",  # Only the service has the policy.
     ) as run:
         return train(job, run.step)
 

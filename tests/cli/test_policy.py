@@ -8,6 +8,7 @@ import pytest
 import lrpilot
 from lrpilot.admin import Admin
 from lrpilot.core.meta import policy_file
+from tests.core.meta.on_policy_toy import HORIZON, RIGHT, learn
 from tests.core.meta.toy import UPDATES, climb, stump
 from tests.support import ROOT, cli
 
@@ -100,8 +101,24 @@ def test_the_list_names_refused_files_and_keeps_text_as_text(serve, tmp_path):
     assert "'bad.npz' is refused" in shown
 
 
-def test_the_example_beats_the_best_fixed_step_on_a_task_of_its_own():
-    example = [sys.executable, ROOT / "examples/meta_policy.py"]
+def test_the_recipe_follows_from_the_runs_and_no_other_is_taken(address, tmp_path):
+    for seed in range(30):
+        with lrpilot.start(
+            "ppo", rate=RIGHT, controller="explore", horizon=HORIZON, address=address
+        ) as explorer:
+            learn(seed, explorer.step)
+    out = tmp_path / "a.npz"
+    made = json.loads(train(address, "ppo", out, "--json").stdout)
+    assert (made["version"], made["observation"]["kind"]) == (2, "on-policy")
+    assert "explored with the options" in train(address, "ppo", out, "--recipe", "rich").stderr
+    assert "no iterations" in train(address, "ppo", out, "--iterations", 3).stderr
+    explore(address, "ppo", [0])
+    assert "the runs are mixed: 1 of 31" in train(address, "ppo", out).stderr
+
+
+@pytest.mark.parametrize("name", ["meta_policy", "meta_policy_ppo"])
+def test_each_example_beats_its_baseline_on_a_family_of_its_own(name):
+    example = [sys.executable, ROOT / f"examples/{name}.py"]
     printed = run(example, capture_output=True, text=True, check=True).stdout
     lead, margin = map(float, re.search(r"lead: (\S+) ± (\S+)", printed).groups())
     assert lead > margin

@@ -141,7 +141,7 @@ def _cells(metadata: dict[str, Any]) -> tuple[str, ...]:
     sizes, steps = metadata["observation"], metadata["steps"]
     return (
         repr(metadata["update_rule"])[1:-1],  # Control characters stay text.
-        " ".join(f"{name}[{sizes[name]}]" for name in VECTORS if sizes[name]),
+        " ".join(f"{name}[{sizes[name]}]" for name in VECTORS if sizes[name]) or "kl, return",
         f"{steps[0]:.2g} to {steps[-1]:.2g}",
         repr(metadata["provenance"].get("runs")),
     )

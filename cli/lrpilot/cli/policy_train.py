@@ -23,9 +23,9 @@ from lrpilot.cli.common import (
 
 if TYPE_CHECKING:
     from lrpilot.admin import Admin
-    from lrpilot.core.meta.dataset import Dataset
     from lrpilot.core.meta.features import Kind
     from lrpilot.core.meta.policy import Policy
+    from lrpilot.core.meta.training import Problem
     from lrpilot.sim.pg.trainer import Cohort
     from lrpilot.v1.service_pb2 import ReadHistoryResponse, RunInfo
 
@@ -57,9 +57,8 @@ out_option = click.option(
 @out_option
 @click.option(
     "--recipe",
-    type=click.Choice(["rich", "poster"]),
-    default="rich",
-    help="The observation and settings: the stable default, or the poster's own.",
+    type=click.Choice(["rich", "poster", "on-policy"]),
+    help="The observation and settings.  [default: rich, or on-policy if the runs had no range]",
 )
 @click.option(
     "--iterations",
@@ -83,7 +82,7 @@ out_option = click.option(
 def train(
     name: str,
     out: Path,
-    recipe: "Kind",
+    recipe: "Kind | None",
     iterations: int | None,
     validate: bool,
     update_rule: str | None,
@@ -96,20 +95,25 @@ def train(
         raise click.BadParameter("it must be from 0 to 1", param_hint="--discount")
     needs_extra("fqi")
     from lrpilot.admin import Admin
-    from lrpilot.core.meta import policy_file, training
+    from lrpilot.core.meta import policy_file
 
     with Admin(address) as admin:
         runs = _explore_runs(admin, name)
-        task, labelled_rule = _shared_option(runs, "task"), _shared_option(runs, "update_rule")
+        recipe, labelled_rule = _recipe(runs, recipe), _shared_option(runs, "update_rule")
+        if recipe == "on-policy" and (iterations or chosen_settings["discount"]):
+            raise click.UsageError(
+                "the on-policy recipe rewards the end of a run, and has no iterations or discount"
+            )
+        task = None if recipe == "on-policy" else _shared_option(runs, "task")
         cohort = _validation(task, labelled_rule, chosen_settings["seed"]) if validate else None
-        data = _read(admin, runs, recipe)
+        problem = _read(admin, runs, recipe)
     overrides = {key: value for key, value in chosen_settings.items() if value is not None}
-    settings = msgspec.structs.replace(training.default_settings(data), **overrides)
+    problem.settings = msgspec.structs.replace(problem.settings, **overrides)
     created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     provenance = {"run_name": name, "task": task, "created": created}
     rule = update_rule or labelled_rule or "unspecified"
-    count = iterations or (VALIDATED_ITERATIONS if cohort else training.DEFAULT_ITERATION[recipe])
-    policy = _choose(training.Problem(data).policies(settings, rule, provenance), count, cohort)
+    count = iterations or (VALIDATED_ITERATIONS if cohort else problem.iterations)
+    policy = _choose(problem.policies(rule, provenance), count, cohort)
 
     content = policy_file.write(policy, out)
     facts = policy.metadata.provenance
@@ -118,8 +122,8 @@ def train(
         print_json(file | msgspec.to_builtins(policy.metadata))
     else:
         console().print(
-            f"Wrote {out} ({len(content) / 1e6:.1f} MB): iteration {facts['iteration']} of {count},"
-            f" from {facts['transitions']:,} transitions of {facts['runs']:,} runs."
+            f"Wrote {out} ({len(content) / 1e3:,.0f} kB): iteration {facts['iteration']}"
+            f" of {count}, from {facts['transitions']:,} transitions of {facts['runs']:,} runs."
         )
 
 
@@ -135,6 +139,21 @@ def _explore_runs(admin: "Admin", name: str) -> list["RunInfo"]:
             ' lrpilot.start(name, controller="explore", ...) or `lrpilot policy collect`'
         )
     return runs
+
+
+def _recipe(runs: Sequence["RunInfo"], asked: "Kind | None") -> "Kind":
+    ranged = sum("high" in run.spec.options for run in runs)
+    if 0 < ranged < len(runs):
+        raise click.ClickException(
+            f"the runs are mixed: {ranged} of {len(runs)} had the options low and high."
+            " Give each kind its own name"
+        )
+    if asked and (asked == "on-policy") == bool(ranged):
+        raise click.ClickException(
+            f"the {asked} recipe needs runs that explored {'without' if ranged else 'with'}"
+            " the options low and high"
+        )
+    return asked or ("rich" if ranged else "on-policy")
 
 
 def _shared_option(runs: Sequence["RunInfo"], option: str) -> str | None:
@@ -158,8 +177,8 @@ def _validation(task: str | None, update_rule: str | None, seed: int) -> "Cohort
     return cohort
 
 
-def _read(admin: "Admin", runs: Sequence["RunInfo"], recipe: "Kind") -> "Dataset":
-    from lrpilot.core.meta import dataset
+def _read(admin: "Admin", runs: Sequence["RunInfo"], recipe: "Kind") -> "Problem":
+    from lrpilot.core.meta import dataset, step_recipe, stretch_recipe
 
     total = sum(run.latest.decision.step - run.parent_step for run in runs)
     with progress("Reading runs", total) as advance:
@@ -169,7 +188,9 @@ def _read(admin: "Admin", runs: Sequence["RunInfo"], recipe: "Kind") -> "Dataset
                 advance(len(chunk.steps))
                 yield chunk
 
-        return dataset.read(runs, history(), recipe)
+        if recipe == "on-policy":
+            return stretch_recipe.read(runs, history())
+        return step_recipe.pose(dataset.read(runs, history(), recipe))
 
 
 def _choose(policies: Iterator["Policy"], count: int, cohort: "Cohort | None") -> "Policy":

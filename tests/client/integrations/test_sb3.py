@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lrpilot
+from lrpilot.core.meta.stretch_recipe import Record
 from lrpilot.v1.service_pb2 import PRESENCE_CLOSED
 from tests.support import library
 
@@ -54,6 +55,17 @@ def test_each_update_uses_the_services_answer(algorithm, controller, address, ad
     assert rates == [step.decision.rate for step in history.steps]
     assert len(set(rates)) > 1
     assert admin.find(pilot.run.id).presence == PRESENCE_CLOSED
+
+
+def test_explore_runs_through_the_callback_are_whole_enough_to_learn_from(address, admin):
+    pilot = PilotCallback(controller="explore", options={"seed": 1}, address=address)
+    learn(model_of(), 30, pilot)
+    record = Record(admin.find(pilot.run.id))
+    for chunk in admin.history([pilot.run.id]):
+        for step in chunk.steps:
+            record.add(step)
+    assert record.flaw() is None
+    assert len(set(record.factors)) > 2
 
 
 def test_linear_decay_matches_sb3s_own_schedule():

@@ -63,7 +63,7 @@ BAD_FILES = {
     "text": (lambda: b"not a policy", "not a .npz"),
     "other arrays": (lambda: zipped("weights.npy", header_only((0,))), "not an lrpilot policy"),
     "other format": (lambda: with_metadata(format="other"), "not an lrpilot policy"),
-    "newer": (lambda: with_metadata(version=2, steps="new"), "format version 2"),
+    "newer": (lambda: with_metadata(version=3, steps="new"), "format version 3"),
     "pickle": (lambda: repacked(value=np.array([{}])), "plain arrays"),
     "oversized": (lambda: GOOD + bytes(2**25), "larger than 32 MiB"),
     "oversized unpacked": (lambda: repacked(value=np.zeros(2**22)), "32 MiB unpacked"),

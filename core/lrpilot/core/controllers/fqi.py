@@ -5,7 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from lrpilot.core.controllers.base import Controller, Options, Proposal, State, require
+from lrpilot.core.controllers.base import Options, Proposal, require
+from lrpilot.core.controllers.scaling import Choice, Scaling, ScalingState
 from lrpilot.core.errors import InvalidInputError
 from lrpilot.core.meta.features import is_final_report
 from lrpilot.core.meta.walk import WALK
@@ -19,11 +20,11 @@ class FQIOptions(Options, frozen=True):
     digest: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")] | None = None
 
 
-class FQIState(State):
+class FQIState(ScalingState):
     rate: float = 0.0  # The last one proposed; 0 before the first.
 
 
-class FQI(Controller[FQIOptions, FQIState]):
+class FQI(Scaling[FQIOptions, FQIState]):
     options_type = FQIOptions
     state_type = FQIState
 
@@ -37,14 +38,26 @@ class FQI(Controller[FQIOptions, FQIState]):
                 f"{metadata.update_rule[:200]!r}, not {options.update_rule!r}"
             )
         self.options = msgspec.structs.replace(options, digest=digest)
+        if metadata.observation.kind == "on-policy":
+            self.start_scaling()
         self.vectors = metadata.observation.vectors
         self._cautious = min(metadata.cautious_step, self.setup.rate)
         WALK.compile_in_background()
 
     def update(self, observation: Observation, horizon: int) -> Proposal:
+        if self.auto:
+            return self.scaled(observation, horizon)
         proposal = self._propose(observation, horizon)
         self.state.rate = proposal.rate
         return proposal
+
+    def choose(self, stretch: int, features: list[float]) -> Choice:
+        novelty = self._policy.novelty(features)
+        if novelty <= 1:
+            return Choice(self._policy.best_step(features), "learned factor", novelty, 1.0)
+        if novelty < math.inf:
+            return Choice(1.0, "outside the training data: following auto", novelty, 1.0)
+        return Choice(1.0, "no return to go by: following auto")
 
     def _propose(self, observation: Observation, horizon: int) -> Proposal:
         policy, held = self._policy, self.state.rate or self.setup.rate

@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 import msgspec
 
 from lrpilot.core.errors import InvalidInputError
+from lrpilot.core.meta import stretches
 from lrpilot.core.signals import VECTORS, Observation
 from lrpilot.v1.limits import MAX_VECTOR
 
-Kind = Literal["rich", "poster"]
+Kind = Literal["rich", "poster", "on-policy"]
 Size = Annotated[int, msgspec.Meta(ge=0, le=MAX_VECTOR)]
 
 # The rich observation leaves longer vectors out: they would drown the features that matter.
@@ -24,6 +25,7 @@ class Layout(msgspec.Struct, frozen=True):
 
     poster: θ, the gradient, the context.
     rich: the return, the gradient's log norm, progress, θ, the unit gradient, the context.
+    on-policy: no vectors, and the features of `stretches.Course` in place of `observe`.
     """
 
     kind: Kind
@@ -45,6 +47,8 @@ class Layout(msgspec.Struct, frozen=True):
 
     @property
     def size(self) -> int:
+        if self.kind == "on-policy":
+            return stretches.FEATURES
         if self.kind == "poster":
             return self.params + self.gradient + self.context
         direction = self.gradient if self.gradient <= MAX_DETAIL else 0

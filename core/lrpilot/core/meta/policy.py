@@ -11,7 +11,8 @@ from lrpilot.core.meta.features import Layout
 from lrpilot.core.meta.forest import Forests
 
 FORMAT = "lrpilot-policy"
-VERSION = 1
+# A file has the oldest version that knows its observation, so that most releases can read it.
+VERSIONS = {"rich": 1, "poster": 1, "on-policy": 2}
 MAX_CANDIDATES = 1024
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -23,7 +24,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     """All of a policy but its trees. docs/meta-policies.md describes the file."""
 
     format: str = FORMAT
-    version: int = VERSION
+    version: int = 1
     update_rule: str  # What the trainer did with a step size, in its own words.
     observation: Layout
     steps: Annotated[list[Step], msgspec.Meta(min_length=1, max_length=MAX_CANDIDATES)]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lrpilot.core.errors import InvalidInputError
 from lrpilot.core.meta.features import MAX_FEATURES
 from lrpilot.core.meta.forest import LEAF, STEP, Forests
-from lrpilot.core.meta.policy import FORMAT, VERSION, Metadata, Policy
+from lrpilot.core.meta.policy import FORMAT, VERSIONS, Metadata, Policy
 
 MAX_BYTES = 32 * 2**20  # Of the file, and of its arrays unpacked: over ten times a usual policy.
 MAX_METADATA_BYTES = 2**18
@@ -123,14 +123,15 @@ def _metadata(text: bytes) -> Metadata:
         header = msgspec.json.decode(text, type=Header)
         _ensure(header.format == FORMAT, "it is not an lrpilot policy")
         _ensure(
-            header.version == VERSION,
-            f"it has format version {header.version}, and this release reads {VERSION}",
+            header.version in VERSIONS.values(),
+            f"it has format version {header.version}, and this release reads 1 to"
+            f" {max(VERSIONS.values())}",
         )
         metadata = msgspec.json.decode(text, type=Metadata)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInputError(f"its metadata is not valid: {error}") from None
     layout = metadata.observation
-    _ensure(layout.gradient, "it observes no gradient")
+    _ensure(layout.gradient or layout.kind == "on-policy", "it observes no gradient")
     _ensure(layout.size <= MAX_FEATURES, f"it has over {MAX_FEATURES} features")
     _ensure(len(metadata.fence) == layout.size, "its fence does not match its observation")
     _ensure(all((high - low) / 2 > 0 for low, high in metadata.fence), "its fence holds nothing")

@@ -7,15 +7,14 @@ import pytest
 import lrpilot
 from lrpilot.core.errors import InvalidInputError
 from lrpilot.core.meta import policy_file
-from lrpilot.core.meta.training import Problem, default_settings
+from lrpilot.core.meta.step_recipe import pose
 from tests.core.meta.toy import UPDATES, climb, explored, read
 
 FRESH = range(1000, 1060)
 
 
 def learn(runs, kind="rich", iteration=1):
-    data = read(runs, kind)
-    policies = Problem(data).policies(default_settings(data), "plain gradient", {})
+    policies = pose(read(runs, kind)).policies("plain gradient", {})
     return next(itertools.islice(policies, iteration - 1, None))
 
 
@@ -51,17 +50,17 @@ def test_it_does_so_even_if_most_explored_runs_ended_worse_than_they_began(tmp_p
 def test_the_posters_reward_is_the_change_in_return_and_its_runs_never_end():
     runs = [explored(seed) for seed in range(20)]
     data = read(runs, "poster")
-    transitions = Problem(data).transitions
+    transitions = pose(data).transitions
     returns = [[seen.episode_return for seen in run] for run in runs]
     assert transitions.rewards.tolist() == np.diff(returns).ravel().tolist()
     assert transitions.goes_on.all()
-    settings = default_settings(data)
+    settings = pose(data).settings
     assert (settings.discount, settings.min_samples_split, settings.pessimism) == (1, 0.01, 0.75)
     assert settings.baseline_leaf is None
 
 
 def test_nothing_follows_a_rich_runs_last_step():
-    goes_on = Problem(read([explored(seed, high=0.4) for seed in range(20)])).transitions.goes_on
+    goes_on = pose(read([explored(seed, high=0.4) for seed in range(20)])).transitions.goes_on
     assert goes_on.tolist() == ([True] * (UPDATES - 1) + [False]) * 20
 
 
