@@ -179,7 +179,7 @@ def test_a_long_runs_curve_finds_a_signal_that_comes_in_a_rhythm(runs):
 
     curve = runs.add("x", through(8000), report, controller="constant").curves["episode_return"]
     assert list(curve.values) == list(curve.steps)
-    assert np.histogram(curve.steps, 50, (0, 8000))[0].min() >= 3
+    assert np.histogram(curve.steps, 10, (0, 8000))[0] == pytest.approx(15, abs=7)
 
 
 def test_the_timeline_of_a_very_long_run_is_of_a_sample(runs):

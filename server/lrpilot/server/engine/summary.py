@@ -11,7 +11,7 @@ from lrpilot.v1 import service_pb2 as pb
 OUTCOMES = ("episode_return", "loss")
 FEWEST_STEPS, MOST_STEPS = 10, 1000  # Between these, a tenth of the run is recent.
 MOST_REPORTS = 100  # In a recent mean.
-CURVE_POINTS = 500
+CURVE_STEPS, CURVE_REPORTS = 500, 150  # A curve samples enough to have about as many of each.
 MOST_SAMPLED = 20_000
 
 
@@ -25,7 +25,8 @@ def summarize(history: History, asked: pb.SummarizeRunsRequest) -> pb.RunSummary
         summary.timeline_sampled = len(history) > MOST_SAMPLED
     if asked.curves:
         rarity = max((looked_at / len(values) for values in reports.values()), default=1)
-        _fill_curves(summary, history, min(int(CURVE_POINTS * rarity), MOST_SAMPLED))
+        count = max(CURVE_STEPS, int(CURVE_REPORTS * rarity))
+        _fill_curves(summary, history, min(count, MOST_SAMPLED))
     return summary
 
 
