@@ -105,6 +105,12 @@ def test_an_on_policy_run_settles_where_its_kl_is_on_target(runs, horizon, last)
     assert summary.settled_rate == pytest.approx(4e-4, rel=0.05)
 
 
+def test_a_run_that_scales_auto_settles_before_its_cooldown_too(runs):
+    explorer = {"controller": "explore", "options": {"seed": "0"}, "rate": 4e-4, "horizon": 200}
+    summary = runs.add("x", through(200), kl_at_home_at_4e_4, **explorer)
+    assert summary.settled_rate == pytest.approx(runs.rates[95])
+
+
 def test_a_floor_or_a_pin_in_the_cooldown_is_not_the_settled_rate(runs):
     def report(step, pilot):
         pilot.set_pin(3e-3 if 700 < step < 800 else 0)

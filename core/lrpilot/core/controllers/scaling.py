@@ -9,6 +9,7 @@ from abc import abstractmethod
 from typing import NamedTuple, TypeVar
 
 from lrpilot.core.controllers.auto.controller import Auto, AutoOptions, AutoState
+from lrpilot.core.controllers.auto.cooldown import COOLING
 from lrpilot.core.controllers.base import Controller, OptionsT, Proposal, State
 from lrpilot.core.meta.stretches import LAST_STRETCH, Course
 from lrpilot.core.signals import Observation
@@ -66,7 +67,9 @@ class Scaling(Controller[OptionsT, StateT]):
             if course.stretch == LAST_STRETCH // 2 and math.isnan(course.last):
                 proposal.warning = proposal.warning or NO_RETURN
         if (choice := state.choice) and (proposal.diagnostic is not None or choice.factor < 1):
-            proposal.rate, proposal.reason = proposal.rate * choice.factor, choice.reason
+            cools = proposal.reason == COOLING
+            proposal.rate *= choice.factor
+            proposal.reason = f"{choice.reason}, {COOLING}" if cools else choice.reason
             if choice.diagnostic is not None:
                 proposal.diagnostic, proposal.threshold = choice.diagnostic, choice.threshold
         return proposal

@@ -60,7 +60,7 @@ class Record:
         if (features := course.add(seen, self.horizon)) and course.stretch < LAST_STRETCH:
             self.states[course.stretch] = features
         self._returns[stretch:] = course.mean_return()
-        if decision.reason == EXPLORING:
+        if decision.reason.startswith(EXPLORING):
             course.factor = self.factors[course.stretch] = decision.diagnostic
 
     def returns(self) -> Array:

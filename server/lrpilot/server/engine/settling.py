@@ -7,8 +7,8 @@ from collections.abc import Callable
 from lrpilot.server.engine.history import History
 from lrpilot.v1 import service_pb2 as pb
 
-# Stores hold these words, so one stays here even if no controller still says it.
-COOLING = {"cooling down to the horizon", "horizon reached", "linear decay", "settled: decaying"}
+# Reasons end in these words. Stores hold them, so one stays here even if no controller still says it.
+COOLING = ("cooling down to the horizon", "horizon reached", "linear decay", "settled: decaying")
 INTERVALS = 16  # In one round of a search.
 MEDIAN_OF = 5
 Cost = Callable[[pb.Decision, pb.Observation], float]
@@ -27,7 +27,7 @@ def settled_rate(history: History) -> float | None:
     if horizon and spec.options.get("learner") == "supervised" and (levels := _levels(history)):
         # It decays throughout. A peak that proved unstable is above the level that it ends on.
         return min(_peak(history, lambda _: True), statistics.median_low(levels[-MEDIAN_OF:]))
-    if not horizon and latest.reason not in COOLING:
+    if not horizon and not latest.reason.endswith(COOLING):
         return _usual_rate(history, latest.step)
     # A longer horizon usually ends a cooldown, and then only the next one counts.
     rate = _before_cooling(history, horizon) or _before_cooling(history, None)
@@ -38,7 +38,10 @@ def _before_cooling(history: History, horizon: int | None) -> float | None:
     """The usual rate before the first step that cools down to this horizon, or to any."""
 
     def lateness(decision: pb.Decision, observation: pb.Observation) -> float:
-        counts = decision.reason in COOLING and horizon in (None, _horizon(spec, observation))
+        counts = decision.reason.endswith(COOLING) and horizon in (
+            None,
+            _horizon(spec, observation),
+        )
         return decision.step if counts else math.inf
 
     spec = history.spec
@@ -75,7 +78,7 @@ def _usual_rate(history: History, through: int) -> float | None:
     """The median over the last tenth of the steps up to this one."""
     first = max(history.first, through - max(through // 10, 2))
     steps = history.at(_evenly(first, through, MEDIAN_OF - 1), observations=False)
-    rates = [decision.rate for decision, _ in steps if decision.reason not in COOLING]
+    rates = [decision.rate for decision, _ in steps if not decision.reason.endswith(COOLING)]
     return statistics.median_low(rates) if rates else None
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from lrpilot.core.controllers.auto import migrations
-from lrpilot.core.controllers.auto.cooldown import Cooldown
+from lrpilot.core.controllers.auto.cooldown import COOLING, Cooldown
 from lrpilot.core.controllers.auto.linear import Linear
 from lrpilot.core.controllers.auto.off_policy import OffPolicy
 from lrpilot.core.controllers.auto.on_policy import OnPolicy
@@ -77,7 +77,7 @@ class Auto(Controller[AutoOptions, AutoState]):
             if step >= state.cooldown.horizon:
                 proposal.rate, proposal.reason = min(proposal.rate, plan.start), "horizon reached"
             elif rule.cooldown() < 1:  # A decay over the whole run is no news.
-                proposal.reason = "cooling down to the horizon"
+                proposal.reason = COOLING
             proposal.rate *= cooling
         self._guard(proposal, observation, rule, broken)
         if step >= (last_part := horizon - int(horizon * SHORT_COOLDOWN)):

@@ -3,6 +3,7 @@
 import msgspec
 
 OVERTIME_SHARE = 0.001
+COOLING = "cooling down to the horizon"
 
 
 class Cooldown(msgspec.Struct):
