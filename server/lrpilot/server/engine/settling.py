@@ -7,7 +7,7 @@ from collections.abc import Callable
 from lrpilot.server.engine.history import History
 from lrpilot.v1 import service_pb2 as pb
 
-# Reasons end in these words. Stores hold them, so one stays here even if no controller still says it.
+# Reasons end in these. Stores hold them, so one stays here even if no controller still says it.
 COOLING = ("cooling down to the horizon", "horizon reached", "linear decay", "settled: decaying")
 INTERVALS = 16  # In one round of a search.
 MEDIAN_OF = 5
