@@ -14,7 +14,7 @@ from tests.support.postgres import Postgres
 
 
 def replica() -> Iterator[Row]:
-    cluster = Postgres()
+    cluster = Postgres(durable=True)
     try:
         url = cluster.new_database()
         with serving(url) as server, echo(1) as floor, psycopg.connect(url, autocommit=True) as db:

@@ -28,7 +28,7 @@ WINDOW, WINDOWED_RUNS = 100_000, 150
 def deleting() -> Iterator[Row]:
     with serving() as server:
         yield from _delete_beside_a_run(server, "SQLite")
-    cluster = Postgres()
+    cluster = Postgres(durable=True)
     try:
         with serving(cluster.new_database()) as server:
             yield from _delete_beside_a_run(server, "PostgreSQL")

@@ -11,6 +11,7 @@ from pathlib import Path
 import grpc
 import pytest
 
+from lrpilot.server.store import open_store
 from lrpilot.v1 import service_pb2 as pb
 from tests.support import ROOT, cli, eventually, missing
 from tests.support.postgres import USER, name_in
@@ -44,6 +45,7 @@ def small_store(request, disk):
     yield url
     postgres.sql(f"DROP DATABASE {name_in(url)} WITH (FORCE)")
     postgres.sql("DROP TABLESPACE small")
+    postgres.sql("CHECKPOINT")  # Or recovering from a later crash would look for it.
 
 
 def take_the_rest(disk):
@@ -90,6 +92,14 @@ def test_a_store_that_filled_its_disk_is_freed_time_and_again(small_store, disk,
     assert [list(past.observation.gradient) for past in history(server.address, kept)] == [
         NOISE
     ] * 3
+
+
+def test_a_log_that_only_the_reserve_has_room_for_does_not_stop_the_chores(disk):
+    with contextlib.closing(open_store(str(disk / "runs.db"))) as store:
+        store.keep_policy("large", bytes(10**6))
+        take_the_rest(disk)
+        store.compact(), store.compact()  # The second finds the store idle, and merges the log.
+        assert (disk / "runs.db").stat().st_size > 10**6
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGKILL, signal.SIGTERM])

@@ -38,7 +38,8 @@ def name_in(url):
 class Postgres:
     """A real PostgreSQL on loopback, with a password: a new one, or a standby of `primary`."""
 
-    def __init__(self, primary=None):
+    def __init__(self, primary=None, *, durable=False):
+        self._fsync = "on" if durable else "off"  # With it, a restart syncs every test's database.
         self._initdb, self._pg_ctl = program("initdb"), program("pg_ctl")
         self._psycopg = library("psycopg")
         self._folder = Path(tempfile.mkdtemp(prefix="lrpilot-pg-"))
@@ -58,7 +59,7 @@ class Postgres:
         self.start()
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
         self._run(self._pg_ctl, "start", "-w", "-o", options, "-l", self._folder / "log")
 
     def stop(self):

@@ -214,9 +214,8 @@ class Store(ABC):
 
     def keep_policy(self, digest: str, content: bytes) -> None:
         if not self.execute("SELECT 1 FROM policies WHERE digest = ?", digest):
-            self.execute(
-                "INSERT INTO policies VALUES (?, ?) ON CONFLICT DO NOTHING", digest, content
-            )
+            insert = "INSERT INTO policies VALUES (?, ?) ON CONFLICT DO NOTHING"
+            self.atomically(lambda: self.execute(insert, digest, content))
 
     def read_policy(self, digest: str) -> bytes | None:
         rows = self.execute("SELECT content FROM policies WHERE digest = ?", digest)

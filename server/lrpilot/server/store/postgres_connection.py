@@ -29,7 +29,7 @@ class ImpatientConnection(psycopg.Connection[Any]):
 
 
 def _until_silence(exchange: PQGen[RV]) -> PQGen[RV]:
-    """psycopg resumes an exchange whenever its socket is ready, and every 0.1 s if it is not."""
+    """Since 3.3, psycopg resumes an exchange every 0.1 s even if its socket is not ready."""
     heard = time.monotonic()
     try:
         awaited = next(exchange)

@@ -126,4 +126,5 @@ def without_state(snapshot: bytes) -> bytes:
         whole = Snapshot.from_bytes(snapshot)
     except InvalidInputError:
         return b""
-    return msgspec.structs.replace(whole, state=msgspec.Raw(msgspec.msgpack.encode({}))).to_bytes()
+    empty = msgspec.Raw(msgspec.msgpack.encode({}))
+    return msgspec.structs.replace(whole, state=empty, advising_state=b"").to_bytes()

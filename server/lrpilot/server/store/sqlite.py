@@ -26,6 +26,8 @@ T = TypeVar("T")
 BUSY_SECONDS = 0.05
 LOG_PAGES = 4000  # The commit that takes the log past this merges it into the database.
 LOG_BYTES_KEPT = 32 * 2**20  # A log that grew past this, as under a backup, is cut back.
+ROW_BYTES = 100  # Of history, beside its observation.
+MOST_OVERHEAD = 5  # A row of just over 1 kB spills into a page of its own.
 _ADVANCE = """UPDATE heads SET revision = revision + 1, step = ?, seen = ?
     WHERE run = ? AND revision = ?"""
 # By the prefix of SQLite's code. It reports a full quota as an I/O error.
@@ -104,7 +106,7 @@ class SqliteStore(Store):
             self.atomically(lambda: self._return_pages(pages), frees_space=True)
         is_idle = self._db.total_changes == self._changes_when_compacted
         if shrinks or is_idle:
-            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._with_room(self.execute, "PRAGMA wal_checkpoint(PASSIVE)")
         self._changes_when_compacted = self._db.total_changes
         return bool(shrinks)
 
@@ -119,10 +121,14 @@ class SqliteStore(Store):
             self._room = -math.inf  # Its size is not known.
             return job()
 
-        return self._transact(write, frees_space)
+        return (
+            job() if self._db.in_transaction else self._with_room(self._commit, write, frees_space)
+        )
 
     def append(self, appends: Sequence[Append], now: float) -> set[int]:
-        return self._transact(lambda: self._write(appends, now), may_use_spare=False)
+        if self._db.in_transaction:
+            return self._write(appends, now)
+        return self._with_room(self._commit, lambda: self._write(appends, now))
 
     def _prepare(self) -> None:
         # A commit survives the process's death; `maintain` makes it survive the machine's.
@@ -141,28 +147,27 @@ class SqliteStore(Store):
         self._commit(prepare_tables, may_use_spare=True)
         self.execute("PRAGMA journal_mode = WAL")
 
-    def _transact(self, job: Callable[[], T], may_use_spare: bool) -> T:
+    def _with_room(self, write: Callable[..., T], *arguments: Any) -> T:
         """On a full disk, spend the reserve on emptying the log, and try once more."""
-        if self._db.in_transaction:
-            return job()
         try:
-            return self._commit(job, may_use_spare)
+            return write(*arguments)
         except NoRoomError:
             self._room = 0
         try:
             with self._reserve.lent():
                 self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                return self._commit(job, may_use_spare)
+                return write(*arguments)
         finally:
             self._cover()
 
-    def _commit(self, job: Callable[[], T], may_use_spare: bool) -> T:
+    def _commit(self, job: Callable[[], T], may_use_spare: bool = False) -> T:
         try:
             self._cursor.execute("BEGIN IMMEDIATE")
             with self._db:
                 outcome = job()
                 if self._room < 0 and not may_use_spare and not self._cover():
                     raise NoRoomError(f"the store {self._path.name} failed: the disk is full")
+                self._cursor.execute("COMMIT")  # The connection's own would be parsed each time.
                 return outcome
         except sqlite3.Error as error:
             raise self._failure(error) from error
@@ -191,7 +196,7 @@ class SqliteStore(Store):
                     (*append.snapshot, key),
                 )
         self._cursor.executemany("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?)", rows)
-        self._room -= size + 2 * self._page_size * len(rows)  # A row may split a page, and spill.
+        self._room -= MOST_OVERHEAD * (size + ROW_BYTES * len(rows))
         return conflicts
 
     def _return_pages(self, count: int) -> None:
