@@ -24,7 +24,8 @@ MUJOCO = [
 ]
 STOPPING = Setup("PPO", "Pendulum-v1", 100_000, copies=8, settings={**WIDE_PPO, "target_kl": 0.01})
 DQN = Setup("DQN", "Acrobot-v1", 40_000, settings={"target_update_interval": 250})
-SAC = Setup("SAC", "Pendulum-v1", 5000)
+SAC = [Setup("SAC", "Pendulum-v1", timesteps) for timesteps in (5000, 10_000)]
+SAC_RULES = Rule("constant", 3e-4), Rule("auto", 3e-4), Rule("auto", 1e-5)
 
 # Each test bed case, and Stable-Baselines3 with the same settings.
 SCALE = TASKS["pendulum"].reward_scale
@@ -44,7 +45,7 @@ STUDIES = {
     "mujoco": [(setup, Rule(name, 3e-4)) for setup in MUJOCO for name in ("linear", "auto")],
     "early-stop": [(STOPPING, Rule(name, 3e-4)) for name in ("constant", "auto")],
     "dqn": [(DQN, Rule("constant", 1e-4)), *((DQN, Rule("auto", rate)) for rate in (1e-4, 3e-2))],
-    "sac": [(SAC, Rule("constant", 3e-4)), *((SAC, Rule("auto", rate)) for rate in (3e-4, 1e-5))],
+    "sac": [(setup, rule) for setup in SAC for rule in SAC_RULES],
     "test-bed": [(setup, TWIN_RULE) for setup in TWINS.values()],
 }
 
@@ -64,7 +65,7 @@ def main(
         runs = [(setup, rule, seed, version_of(rule)) for setup, rule in arms for seed in seeds]
         curves = np.reshape(jobs.map(stable_baselines, runs), (len(arms), count, FIFTHS))
         rows = [
-            _row(f"{setup.algorithm}, {setup.env_id}", rule, its_curves)
+            _row(f"{setup.algorithm}, {setup.env_id}, {setup.timesteps:,} steps", rule, its_curves)
             for (setup, rule), its_curves in zip(arms, curves, strict=True)
         ]
         for case in TWINS if name == "test-bed" else ():
