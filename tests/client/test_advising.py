@@ -8,12 +8,18 @@ import pytest
 
 import lrpilot
 from lrpilot.admin import Admin
-from tests.support import free_port
+from tests.support import free_port, library
 from tests.support.trainers import EVERY_CONTROLLER, settings, trainer_for
 from tests.support.wire import history
 
-every_controller = pytest.mark.parametrize("controller", EVERY_CONTROLLER)
 OWN = [0.1 * (1 - step / 300) for step in range(300)]
+
+
+@pytest.fixture(params=EVERY_CONTROLLER)
+def controller(request):
+    if request.param == "fqi":
+        library("numba")
+    return request.param
 
 
 def advice_of(run, trainer, rates=OWN):
@@ -28,7 +34,6 @@ def advised(controller, **more):
     return lrpilot.start(**settings(controller), advise=True, **more)
 
 
-@every_controller
 @pytest.mark.parametrize("on_outage", ["continue", "wait"])
 def test_a_service_stores_the_advice_of_the_process(controller, on_outage, address):
     with advised(controller, address=address, on_outage=on_outage) as run:
@@ -40,7 +45,6 @@ def test_a_service_stores_the_advice_of_the_process(controller, on_outage, addre
     assert [(d.rate, d.advice or None) for d in stored] == list(zip(OWN, advice, strict=True))
 
 
-@every_controller
 @pytest.mark.parametrize("saved_at", [0, 7, 230])
 def test_a_checkpoint_resumes_to_the_same_advice(controller, saved_at, anywhere):
     run, trainer = advised(controller), trainer_for(controller, 1)
