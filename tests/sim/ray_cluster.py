@@ -29,6 +29,7 @@ def ray_cluster():
             "HOME": home,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system: use the loopback address.
+            "RAY_worker_niceness": "0",  # At Ray's own, workers starve on a busy machine.
         }
         with subprocess.Popen(
             [sys.executable, "-c", HEAD, home],
