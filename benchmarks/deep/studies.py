@@ -26,16 +26,19 @@ def rules(controller: str, *rates: float) -> list[Rule]:
     return [Rule(controller, rate) for rate in rates]
 
 
+AUTO = rules("auto", 3e-5, 3e-4, 1e-2)
+
+
 def ppo(
     cases: Sequence[Case], annealed: Sequence[float], held: Sequence[float], **seeds: int
 ) -> Study:
     sweep = rules("linear", *annealed) + rules("constant", *held)
-    return Study(cases, sweep, rules("auto", 3e-5, 3e-4, 1e-2) + rules("kl", 3e-4), **seeds)
+    return Study(cases, sweep, AUTO + rules("kl", 3e-4), **seeds)
 
 
-def long_ppo(cases: Sequence[Case], seeds: int) -> Study:
+def long_ppo(cases: Sequence[Case], contenders: Sequence[Rule], seeds: int) -> Study:
     """Few rules, as a run is dear: the sweep has the two that win at 1,000 rollouts."""
-    return Study(cases, rules("linear", 1e-3, 3e-3), rules("auto", 3e-4), 1, seeds)
+    return Study(cases, rules("linear", 1e-3, 3e-3), contenders, 1, seeds)
 
 
 def off_policy(algorithm: str) -> dict[str, Study]:
@@ -55,12 +58,12 @@ STUDIES = {
     "ppo-1000": ppo(
         cases("ppo", 1000, 512), (1e-3, 3e-3, 1e-2), (1e-3, 3e-3), sweep_seeds=2, seeds=3
     ),
-    "ppo-4000": long_ppo(cases("ppo", 4000, 512), seeds=2),
-    "ppo-16000": long_ppo(cases("ppo", 16_000, 512)[-1:], seeds=1),
+    "ppo-4000": long_ppo(cases("ppo", 4000, 512), AUTO + rules("kl", 3e-4), seeds=2),
+    "ppo-16000": long_ppo(cases("ppo", 16_000, 512)[-1:], rules("auto", 3e-4), seeds=1),
     "a2c": Study(
         cases("a2c", 8000, 40),
         rules("linear", 1e-3, 3e-3, 1e-2) + rules("constant", 1e-3),
-        rules("auto", 3e-5, 3e-4, 1e-2) + rules("constant", 3e-4, 1e-2),
+        AUTO + rules("constant", 3e-4, 1e-2),
         sweep_seeds=2,
         seeds=3,
     ),
