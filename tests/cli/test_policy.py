@@ -48,10 +48,19 @@ def test_simulated_runs_give_a_validated_policy_that_is_served_at_once(serve, tm
 
 def test_collecting_again_adds_runs_in_new_contexts(address):
     for _ in range(2):
-        arguments = ["--task", "minigolf", "--name", "twice", "--runs", 2, "--address", address]
+        arguments = [
+            "--task",
+            "minigolf",
+            "--name",
+            "collected twice",
+            "--runs",
+            2,
+            "--address",
+            address,
+        ]
         cli("policy", "collect", *arguments, "--workers", 1)
     with Admin(address) as admin:
-        history = admin.history(stored.run_id for stored in admin.runs(name="twice"))
+        history = admin.history(stored.run_id for stored in admin.runs(name="collected twice"))
         assert len({tuple(chunk.steps[0].observation.context) for chunk in history}) == 4
 
 
@@ -104,16 +113,18 @@ def test_the_list_names_refused_files_and_keeps_text_as_text(serve, tmp_path):
 def test_the_recipe_follows_from_the_runs_and_no_other_is_taken(address, tmp_path):
     for seed in range(30):
         with lrpilot.start(
-            "ppo", rate=RIGHT, controller="explore", horizon=HORIZON, address=address
+            "scaled runs", rate=RIGHT, controller="explore", horizon=HORIZON, address=address
         ) as explorer:
             learn(seed, explorer.step)
     out = tmp_path / "a.npz"
-    made = json.loads(train(address, "ppo", out, "--json").stdout)
+    made = json.loads(train(address, "scaled runs", out, "--json").stdout)
     assert (made["version"], made["observation"]["kind"]) == (2, "on-policy")
-    assert "explored with the options" in train(address, "ppo", out, "--recipe", "rich").stderr
-    assert "no iterations" in train(address, "ppo", out, "--iterations", 3).stderr
-    explore(address, "ppo", [0])
-    assert "the runs are mixed: 1 of 31" in train(address, "ppo", out).stderr
+    assert (
+        "explored with the options" in train(address, "scaled runs", out, "--recipe", "rich").stderr
+    )
+    assert "no iterations" in train(address, "scaled runs", out, "--iterations", 3).stderr
+    explore(address, "scaled runs", [0])
+    assert "the runs are mixed: 1 of 31" in train(address, "scaled runs", out).stderr
 
 
 @pytest.mark.parametrize("name", ["meta_policy", "meta_policy_ppo"])
