@@ -47,8 +47,7 @@ def geometric_interval(values: ArrayLike) -> Interval:
 @functools.cache
 def _student_quantile(freedom: int) -> float:
     """A plain install has no SciPy. With t = √ν·tan θ, the density of θ is cos^(ν−1) θ."""
-    angles = np.linspace(
-        0, min(np.pi / 2, 10 / np.sqrt(freedom)), 20_001
-    )  # The rest weighs nothing.
+    widest = min(np.pi / 2, 10 / np.sqrt(freedom))  # The rest weighs nothing.
+    angles = np.linspace(0, widest, 20_001)
     mass = np.cumsum(np.cos((angles[:-1] + angles[1:]) / 2) ** (freedom - 1))
     return float(np.sqrt(freedom) * np.tan(np.interp(CONFIDENCE * mass[-1], mass, angles[1:])))

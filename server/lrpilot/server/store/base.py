@@ -145,7 +145,7 @@ class Store(ABC):
                 doomed = [
                     (h.key, h.key // self.cohort_size, h.step) for h in heads if h.key in keys
                 ]
-                self.execute(f"INSERT INTO doomed {_values(doomed)}", *chain(*doomed))
+                self.execute(f"INSERT INTO doomed {value_rows(doomed)}", *chain(*doomed))
             return keys
 
         return self.atomically(write, frees_space=True) if heads else set()
@@ -225,7 +225,7 @@ class Store(ABC):
         pairs = [(head.key, head.revision) for head in heads]
         rows = self.execute(
             f"""DELETE FROM heads WHERE run IN {marks(pairs)}
-            AND (run, revision) IN ({_values(pairs)}) RETURNING run""",
+            AND (run, revision) IN ({value_rows(pairs)}) RETURNING run""",
             *(key for key, _ in pairs),
             *chain(*pairs),
         )
@@ -264,7 +264,8 @@ def marks(values: Sized) -> str:
     return f"({', '.join('?' * len(values)) or 'NULL'})"
 
 
-def _values(rows: Sequence[Sized]) -> str:
+def value_rows(rows: Sequence[Sized]) -> str:
+    """A VALUES clause, with a place for each value of each row."""
     return f"VALUES {', '.join(map(marks, rows))}"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lrpilot.server.store.base import Store
+from lrpilot.server.store.base import Store, value_rows
 
 _BACKWARD = """FROM history WHERE cohort = {cohort} AND run = {run} AND step > {after}
     AND step <= {through} ORDER BY step DESC"""
@@ -33,7 +33,7 @@ def nearest(
     """The decision at or before each target, in no order, and its observation or b""."""
     columns = ("decision", "observation") if observations else ("decision",)
     rows = store.execute(
-        f"""WITH wanted (target) AS (VALUES {", ".join(["(?)"] * len(targets))})
+        f"""WITH wanted (target) AS ({value_rows([(target,) for target in targets])})
         SELECT {", ".join(f"(SELECT {column} {_NEAREST} LIMIT 1)" for column in columns)}
         FROM wanted""",
         *targets,
