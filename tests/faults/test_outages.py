@@ -7,11 +7,13 @@ import sys
 import tracemalloc
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 import lrpilot
 from lrpilot.admin import Admin
+from lrpilot.core.meta.walk import WALK
 from lrpilot.remote.connection import backoff
 from lrpilot.v1.service_pb2 import PRESENCE_CLOSED, CloseRunRequest
 from tests.support import ROOT, answered, eventually, free_port
@@ -210,10 +212,13 @@ def test_a_long_outage_does_not_grow_the_client_and_its_last_steps_are_stored(se
         server.kill()
         train(1)
         eventually(lambda: warnings(caplog))
-        tracemalloc.start()
-        rates = train(4000)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        WALK.compile()  # An earlier test's compiler may still be at work, and would be traced.
+        # A retry copies its message at a random moment, so a full one would leave the peak to luck.
+        with mock.patch("lrpilot.remote.message.MESSAGE_BYTES", 2**15):
+            tracemalloc.start()
+            rates = train(4000)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
         server.start()
     assert peak < 6_000_000
     kept = stored_rates(server.address, run.id)
